@@ -1,0 +1,28 @@
+"""The run config of harness, and the errors that its users can fix."""
+
+from harness_config.config import EvaluatorConfig
+from harness_config.errors import (
+    ConfigError,
+    HarnessError,
+    MissingDataError,
+    ModelError,
+    OutputError,
+    TaskError,
+    require_extra,
+    suggest,
+)
+from harness_config.values import Seeds
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConfigError",
+    "EvaluatorConfig",
+    "HarnessError",
+    "MissingDataError",
+    "ModelError",
+    "OutputError",
+    "Seeds",
+    "TaskError",
+    "require_extra",
+    "suggest",
+]

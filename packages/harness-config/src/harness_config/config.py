@@ -1,0 +1,239 @@
+"""Every setting of a run."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import attrs
+
+from harness_config import secrets, values
+from harness_config.errors import ConfigError, suggest
+from harness_config.settings import setting, settings_of
+from harness_config.values import Seeds
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class EvaluatorConfig:
+    """The settings of a run. Each field also takes the text that a command line would give it."""
+
+    model: str = setting("hf", values.text, "The backend's name.", "-M")
+    model_args: Mapping[str, Any] = setting(
+        {}, values.mapping, "The backend's arguments, such as pretrained and dtype.", "-a"
+    )
+    tasks: tuple[str, ...] = setting(
+        (), values.names, "Task, group or tag names, wildcards, YAML paths, globs or folders.", "-t"
+    )
+    include_path: tuple[Path, ...] = setting(
+        (), values.paths, "Folders of task files. Their names win over the built-in ones."
+    )
+    dataset_root: Path | None = setting(
+        None, values.path, "A folder in which dataset_path is looked up before the Hub."
+    )
+    on_missing_data: Literal["fail", "skip"] = setting(
+        "fail", values.one_of("fail", "skip"), "fail or skip a task whose data cannot be reached."
+    )
+    metadata: Mapping[str, Any] = setting(
+        {}, values.mapping, "Arguments for a task's custom_dataset, merged over model_args."
+    )
+
+    limit: int | float | None = setting(
+        None, values.limit, "Evaluate each task's first documents: a count or a fraction.", "-L"
+    )
+    subset: int | None = setting(
+        None, values.count, "Evaluate this many seeded random documents, even over the breakdown."
+    )
+    samples: Mapping[str, tuple[int, ...]] | None = setting(
+        None, values.samples, "Document indices by task: a mapping, JSON or a JSON file.", "-E"
+    )
+
+    num_fewshot: int | None = setting(
+        None, values.whole_number, "Examples in each prompt. A task that says 0 keeps 0.", "-f"
+    )
+    apply_chat_template: bool | str = setting(
+        False, values.switch_or_name, "Use the model's chat template: true or a template's name."
+    )
+    system_instruction: str | None = setting(
+        None, values.text, "Text that opens every prompt; the system message in a chat."
+    )
+    fewshot_as_multiturn: bool | None = setting(
+        None, values.switch, "Give each example its own chat turns. Follows apply_chat_template."
+    )
+    gen_kwargs: Mapping[str, Any] = setting(
+        {}, values.mapping, "Generation settings, merged over each task's generation_kwargs."
+    )
+    truncation: Literal["left", "error"] = setting(
+        "left", values.one_of("left", "error"), "Cut a prompt that is too long (left), or error."
+    )
+    seed: Seeds = setting(
+        Seeds(), values.seeds, "One seed, or four: random, numpy, torch, few-shot."
+    )
+    bootstrap_iters: int = setting(
+        100_000, values.whole_number, "Resamples for bootstrapped standard errors; 0 for no errors."
+    )
+
+    device: str = setting("auto", values.text, "auto, cpu, cuda, cuda:N or another torch device.")
+    batch_size: int | Literal["auto"] = setting(
+        "auto", values.batch_size, "The most sequences at once: a number, auto or auto:N.", "-b"
+    )
+    max_batch_size: int | None = setting(
+        None, values.count, "The most sequences at once when batch_size is auto."
+    )
+    replicas: int = setting(1, values.count, "Copies of the model that share each task, on Ray.")
+    ray_address: str | None = setting(None, values.text, "The Ray cluster that runs the replicas.")
+
+    output_path: Path | None = setting(
+        None, values.path, "The folder for results. An interrupted run resumes from it.", "-o"
+    )
+    log_samples: bool = setting(
+        False, values.switch, "Save every prompt, reply and score under output_path.", "-s"
+    )
+    predict_only: bool = setting(
+        False, values.switch, "Save the replies without scoring them. Implies log_samples.", "-x"
+    )
+    use_cache: Path | None = setting(
+        None, values.path, "An SQLite file that keeps responses across runs.", "-c"
+    )
+    cache_requests: Literal["false", "true", "refresh", "delete"] = setting(
+        "false",
+        values.one_of("false", "true", "refresh", "delete"),
+        "Keep built prompts across runs: true, refresh or delete.",
+    )
+
+    expect: Mapping[str, Any] = setting(
+        {}, values.mapping, "Score gates: task or group, then metric, then bounds."
+    )
+    baseline: Path | None = setting(
+        None, values.path, "An earlier run's output_path, saved with log_samples, to test against."
+    )
+    report: Path | None = setting(None, values.path, "Write an HTML report to this file.")
+
+    wandb_args: Mapping[str, Any] = setting({}, values.mapping, "Arguments for wandb.init.")
+    wandb_config_args: Mapping[str, Any] = setting(
+        {}, values.mapping, "Entries added to the Weights & Biases run's config."
+    )
+    trackio_args: Mapping[str, Any] = setting({}, values.mapping, "Arguments for trackio.init.")
+    hf_hub_log_args: Mapping[str, Any] = setting(
+        {}, values.mapping, "Where on the Hugging Face Hub to upload results."
+    )
+
+    trust_remote_code: bool = setting(
+        False, values.switch, "Let a model's repository run its own code."
+    )
+    confirm_run_unsafe_code: bool = setting(
+        False, values.switch, "Allow tasks marked unsafe_code, which run what the model writes."
+    )
+    check_integrity: bool = setting(
+        False, values.switch, "First fetch the data and render every document of every task."
+    )
+    write_out: bool = setting(
+        False, values.switch, "Print each task's first prompts and targets.", "-w"
+    )
+    show_config: bool = setting(
+        False, values.switch, "Print every setting and the layer that set it."
+    )
+    verbosity: str = setting(
+        "WARNING",
+        values.one_of("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"),
+        "The log level: DEBUG, INFO, WARNING, ERROR or CRITICAL.",
+        "-v",
+    )
+
+    origins: Mapping[str, str] = attrs.field(factory=dict, eq=False)
+    """The layer that set each key, where `load` built the config."""
+
+    def __attrs_post_init__(self) -> None:
+        if self.predict_only:
+            object.__setattr__(self, "log_samples", True)
+        if self.log_samples and not self.output_path:
+            key = "predict_only" if self.predict_only else "log_samples"
+            raise ConfigError("needs output_path", key=key)
+        if self.fewshot_as_multiturn and not self.apply_chat_template:
+            raise ConfigError("needs apply_chat_template", key="fewshot_as_multiturn")
+        if len(pickers := [key for key in _PICKERS if getattr(self, key)]) > 1:
+            raise ConfigError(f"cannot be combined with {pickers[0]}", key=pickers[1])
+        if self.predict_only and (self.expect or self.baseline):
+            raise ConfigError("leaves no scores for expect or baseline", key="predict_only")
+
+    @property
+    def multiturn(self) -> bool:
+        """Whether few-shot examples become turns of a chat."""
+        return bool(self.apply_chat_template) and self.fewshot_as_multiturn is not False
+
+    @property
+    def batch_limit(self) -> int | None:
+        """The most sequences that a backend may run at once, if the user set a bound."""
+        return self.max_batch_size if self.batch_size == "auto" else self.batch_size
+
+    @classmethod
+    def from_config(cls, path: Path | str) -> Self:
+        return cls.load(path, {})
+
+    @classmethod
+    def load(cls, path: Path | str | None, flags: Mapping[str, Any]) -> Self:
+        """Merge the command line over a YAML file over the defaults. Mappings merge by key."""
+        for key in flags.keys() - SETTINGS:
+            raise ConfigError(f"unknown key{suggest(key, SETTINGS)}", key=key)
+        stored: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        if path is not None:
+            from harness_config.yaml_file import read_config_file
+
+            stored, lines = read_config_file(Path(path), SETTINGS.values())
+        if flags.keys() & _PICKERS:
+            # The command line's choice of documents replaces the file's, however each spells it.
+            stored = {key: value for key, value in stored.items() if key not in _PICKERS}
+
+        merged, origins = dict(stored), dict.fromkeys(stored, str(path))
+        for key, value in flags.items():
+            origins[key] = "command line"
+            if SETTINGS[key].read is values.mapping and stored.get(key):
+                value = [stored[key], value]
+                origins[key] = f"command line over {path}"
+            merged[key] = None if _means_unset(key, value) else value
+        try:
+            return cls(**merged, origins=origins)
+        except ConfigError as error:
+            if error.key in stored and error.key not in flags:
+                error.file, error.line = path, lines[error.key]
+            raise
+
+    def to_public_dict(self) -> dict[str, Any]:
+        """Every setting as JSON values, with secrets left out."""
+        public: dict[str, Any] = secrets.redact({key: getattr(self, key) for key in SETTINGS})
+        return public
+
+    def to_yaml(self) -> str:
+        """A config file that gives these settings again, less their secrets."""
+        return "".join(f"{key}: {_flow(value)}\n" for key, value in self.to_public_dict().items())
+
+    def describe(self) -> str:
+        """The settings, each with the layer that set it."""
+        defaults = EvaluatorConfig()
+        lines = []
+        for key, value in self.to_public_dict().items():
+            unset = "default" if getattr(self, key) == getattr(defaults, key) else "Python"
+            lines.append(f"{key}: {_flow(value)}  # {self.origins.get(key, unset)}")
+        return "\n".join(lines)
+
+    def scrub(self, text: str) -> str:
+        """The text with this config's secrets masked."""
+        return secrets.scrub(text, {key: getattr(self, key) for key in SETTINGS})
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{key}={value!r}" for key, value in self.to_public_dict().items())
+        return f"EvaluatorConfig({listed})"
+
+
+SETTINGS = settings_of(EvaluatorConfig)
+_PICKERS = ("limit", "subset", "samples")
+
+
+def _means_unset(key: str, value: Any) -> bool:
+    return SETTINGS[key].default is None and isinstance(value, str) and value in ("none", "null")
+
+
+def _flow(value: Any) -> str:
+    """JSON, which is YAML once the characters that YAML treats specially are escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)

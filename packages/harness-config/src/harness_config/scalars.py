@@ -1,0 +1,62 @@
+"""Untyped text, from the command line or from YAML, as Python values."""
+
+import json
+import re
+from typing import Any
+
+# Values that only look like numbers: the revision 1.10 is not 1.1.
+TEXT_KEYS = frozenset(
+    {"api_key", "id", "model", "name", "peft", "pretrained", "revision", "subfolder", "token"}
+    | {"tokenizer", "tokenizer_revision", "until"}
+)
+_WORDS = {"true": True, "false": False, "none": None, "null": None, "~": None}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
+_FLOAT = re.compile(r"[-+]?(((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+)")
+_PIECE = re.compile(r"""(?<=[=\[{:,\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+
+
+def parse_scalar(text: str, key: str = "") -> Any:
+    """A boolean, None or a number where the text can be nothing else; otherwise the text."""
+    lowered = text.lower()
+    if lowered in _WORDS:
+        return _WORDS[lowered]
+    if key in TEXT_KEYS:
+        return text
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(lowered) else text
+
+
+def parse_pairs(text: str) -> dict[str, Any]:
+    """`key=value,key=value`, where a value may be quoted, or a JSON list or object."""
+    pairs = {}
+    for number, pair in enumerate(filter(str.strip, _split_at_outer_commas(text)), 1):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals or not key:
+            # The text itself is left out: it may be a secret.
+            raise ValueError(f"expected key=value,key=value or JSON; part {number} is neither")
+        pairs[key] = _parse_value(key, value)
+    return pairs
+
+
+def _split_at_outer_commas(text: str) -> list[str]:
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for piece in _PIECE.findall(text):
+        depth += (piece in ("[", "{")) - (piece in ("]", "}"))
+        if piece == "," and depth <= 0:
+            parts.append([])
+        else:
+            parts[-1].append(piece)
+    return ["".join(part) for part in parts]
+
+
+def _parse_value(key: str, text: str) -> Any:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    if not text.startswith(("[", "{")):
+        return parse_scalar(text, key)
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"{key} is not valid JSON ({error}); quote it if it is text") from None

@@ -1,0 +1,57 @@
+"""Keeps API keys out of whatever is stored or printed."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+_SECRET_KEY = re.compile(
+    r"(.*[-_])?(api[-_]?key|secret([-_]key)?|password|authorization|headers?|query)"
+    r"|((use_)?auth_|access_|api_|bearer_|hf_|hub_|write_)?token|key",
+    re.IGNORECASE,
+)
+_URL = re.compile(r"(?P<scheme>\w+://)((?P<login>[^/?#]*)@)?(?P<place>[^?#]*)(\?(?P<query>.*))?")
+_SECRET_VARIABLES = ("OPENAI_API_KEY", "HF_TOKEN", "WANDB_API_KEY")
+_SHORTEST_SECRET = 6  # Masking a placeholder such as "x" would garble every message.
+
+
+def redact(value: Any) -> Any:
+    """A JSON-ready copy without secret keys, and without the login and query of any URL."""
+    if isinstance(value, Mapping):
+        return {str(k): redact(v) for k, v in value.items() if not _is_secret(k, v)}
+    if isinstance(value, list | tuple):
+        return [redact(item) for item in value]
+    if isinstance(value, str):
+        url = _URL.fullmatch(value)
+        return url["scheme"] + url["place"] if url else value
+    if value is None or isinstance(value, int | float):
+        return value
+    return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
+
+
+def scrub(text: str, settings: Mapping[str, Any]) -> str:
+    """Mask in the text each secret that the settings or the environment hold."""
+    found = {*_secrets(settings, False), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)}
+    for secret in sorted(found | set(map(unquote, found)), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text
+
+
+def _is_secret(key: object, value: object) -> bool:
+    return bool(value) and not isinstance(value, bool) and bool(_SECRET_KEY.fullmatch(str(key)))
+
+
+def _secrets(value: Any, inside_secret: bool) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _secrets(item, inside_secret or _is_secret(key, item))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets(item, inside_secret)
+    elif inside_secret:
+        yield from (str(value), str(value).rpartition(" ")[2])  # "Bearer KEY"
+    elif isinstance(value, str) and (url := _URL.fullmatch(value)):
+        yield from (url["login"] or "").split(":")
+        yield from (pair.partition("=")[2] or pair for pair in (url["query"] or "").split("&"))

@@ -1,0 +1,134 @@
+"""One reader for each kind of setting. Each takes text or a Python value, or raises ValueError."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness_config.errors import suggest
+from harness_config.scalars import parse_pairs, parse_scalar
+
+SWITCH_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+
+
+class Seeds(NamedTuple):
+    """None leaves that generator unseeded."""
+
+    random: int | None = 0
+    numpy: int | None = 1234
+    torch: int | None = 1234
+    fewshot: int | None = 1234
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected text, got {type(value).__name__}")
+    return value
+
+
+def switch(value: Any) -> bool:
+    if str(value).lower() not in SWITCH_WORDS:
+        raise ValueError(f"expected true or false, got {value!r}")
+    return SWITCH_WORDS[str(value).lower()]
+
+
+def switch_or_name(value: Any) -> bool | str:
+    return SWITCH_WORDS.get(str(value).lower(), str(value))
+
+
+def whole_number(value: Any, minimum: int = 0) -> int:
+    if not re.fullmatch(r"[0-9]{1,20}", str(value).strip()) or int(value) < minimum:
+        raise ValueError(f"expected a whole number, {minimum} or more, got {value!r}")
+    return int(value)
+
+
+def count(value: Any) -> int:
+    return whole_number(value, minimum=1)
+
+
+def one_of(*choices: str) -> Callable[[Any], Any]:
+    by_lowercase = {choice.lower(): choice for choice in choices}
+
+    def read(value: Any) -> str:
+        if str(value).lower() not in by_lowercase:
+            listed = ", ".join(choices)
+            raise ValueError(f"expected one of {listed}, got {value!r}{suggest(value, choices)}")
+        return by_lowercase[str(value).lower()]
+
+    return read
+
+
+def path(value: Any) -> Path:
+    name = os.fspath(value) if isinstance(value, os.PathLike) else text(value)
+    if not name or "\0" in name:
+        raise ValueError(f"expected a path, got {value!r}")
+    return Path(os.path.expanduser(name))  # noqa: PTH111  (pathlib raises on an unknown ~name)
+
+
+def paths(value: Any) -> tuple[Path, ...]:
+    return tuple(map(path, value if isinstance(value, list | tuple) else [value]))
+
+
+def names(value: Any) -> tuple[str, ...]:
+    found: list[str] = []
+    for entry in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(entry, Mapping | list):
+            raise ValueError("expected names or paths; put a task's own settings in a task file")
+        found += [str(entry)] if isinstance(entry, os.PathLike) else str(entry).split(",")
+    return tuple(filter(None, map(str.strip, found)))
+
+
+def mapping(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, list | tuple):
+        return {key: item for part in value for key, item in mapping(part).items()}
+    if isinstance(value, str):
+        value = json.loads(value) if value.lstrip().startswith("{") else parse_pairs(value)
+    if not isinstance(value, Mapping):
+        raise ValueError(f"expected a mapping, got {type(value).__name__}")
+    return dict(value)
+
+
+def batch_size(value: Any) -> int | str:
+    if re.fullmatch(r"auto(:[1-9][0-9]*)?", str(value).lower()):
+        return "auto"
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(value)):
+        raise ValueError(f"expected a number, auto or auto:N, got {value!r}")
+    return int(value)
+
+
+def limit(value: Any) -> int | float:
+    number = parse_scalar(value) if isinstance(value, str) else value
+    if isinstance(number, int | float) and not isinstance(number, bool):
+        if 0 < number < 1:
+            return float(number)
+        if number >= 1 and number % 1 == 0:
+            return int(number)
+    raise ValueError(f"expected a count, or a fraction between 0 and 1, got {value!r}")
+
+
+def samples(value: Any) -> Mapping[str, tuple[int, ...]]:
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and not re.search("[{=]", value)):
+        try:
+            value = json.loads(path(value).read_bytes())
+        except (OSError, ValueError) as error:
+            raise ValueError(f"cannot read {value} as JSON: {error}") from None
+    picked = {}
+    for task, ids in mapping(value).items():
+        if not isinstance(ids, list | tuple | range) or not ids:
+            raise ValueError(f"expected a list of document indices for {task!r}, got {ids!r}")
+        picked[task] = tuple(sorted(set(map(whole_number, ids))))
+    return picked
+
+
+def seeds(value: Any) -> Seeds:
+    parts = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
+    if len(parts) not in (1, 3, 4):
+        raise ValueError(f"expected one seed or four (random, numpy, torch, few-shot): {value!r}")
+    read = [None if parse_scalar(str(p).strip()) is None else whole_number(p) for p in parts]
+    if any(seed >= 2**32 for seed in filter(None, read)):
+        raise ValueError(f"seeds must be below 2**32, got {value!r}")
+    return Seeds(*(read * 4 if len(read) == 1 else read))

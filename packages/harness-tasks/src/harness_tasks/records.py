@@ -1,0 +1,87 @@
+"""What a task hands to the runner: examples, scored samples and scores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+Document = Mapping[str, Any]
+
+ChatTemplate = Callable[[Sequence[Mapping[str, str]]], str]
+"""Renders role and content messages. A last message from the assistant is left open."""
+
+Answer = str | float | tuple[float, bool]
+"""A reply; a whole text's log-likelihood; or a continuation's, with whether it was greedy."""
+
+
+@attrs.frozen
+class Example:
+    """One document, ready to ask. It takes one answer per query and repeat."""
+
+    doc_id: int
+    doc: Document
+    target: Any
+    queries: tuple[tuple[str, ...], ...]
+    """By output type: one (prompt,); a (context, continuation) per choice; or one (text,)."""
+
+
+@attrs.frozen
+class ScoredSample:
+    """One document's answers after one filter pipeline."""
+
+    doc_id: int
+    filter: str
+    filtered: Sequence[Any]
+    """One entry per query."""
+    metrics: Mapping[str, Any]
+    """What each metric's aggregation takes. A metric that gave nothing is absent."""
+    unextracted: bool = False
+    """A filter's pattern found nothing in the reply."""
+
+
+@attrs.frozen
+class Score:
+    """Holds builtins only, so that it can cross between processes."""
+
+    metric: str
+    filter: str
+    value: float | None
+    stderr: float | None
+    scored: int
+    """How many documents count towards the value."""
+    higher_is_better: bool | None
+
+
+@attrs.frozen
+class Slice:
+    """The documents that share one value of the breakdown column."""
+
+    value: str
+    label: str
+    documents: int
+    majority: float | None
+    """The share of these documents whose target is the commonest one."""
+    scores: tuple[Score, ...]
+
+
+@attrs.frozen
+class Breakdown:
+    column: str
+    title: str
+    """What one slice is called, such as "skill"."""
+    pass_mark: float | None
+    slices: tuple[Slice, ...]
+
+
+@attrs.frozen
+class GroupScore:
+    name: str
+    alias: str | None
+    version: str | None
+    members: tuple[str, ...]
+    """The tasks and groups directly in it."""
+    tasks: tuple[str, ...]
+    """Every task under it."""
+    missing: tuple[str, ...]
+    """The tasks under it that have no scores. With any, the group's scores are partial."""
+    scores: tuple[Score, ...]

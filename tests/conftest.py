@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def repo():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def hub(repo):
+    """Real benchmark data in the Hub's layout. Tests that ask for it are skipped without it."""
+    root = Path(os.environ.get("HARNESS_DATASET_ROOT", repo.parent / "shared" / "hub"))
+    if not root.is_dir():
+        pytest.skip("no benchmark data: set HARNESS_DATASET_ROOT")
+    return root

@@ -1,3 +1,32 @@
 """Model backends for harness: requests in, responses out."""
 
+from harness_models.backend import Backend, BackendFactory, ModelIdentity
+from harness_models.decoding import Decoding
+from harness_models.registry import BACKENDS
+from harness_models.requests import (
+    Failure,
+    Generate,
+    Likelihood,
+    Reply,
+    Request,
+    Response,
+    ScoreContinuation,
+    ScoreText,
+)
+
 __version__ = "0.1.0"
+__all__ = [
+    "BACKENDS",
+    "Backend",
+    "BackendFactory",
+    "Decoding",
+    "Failure",
+    "Generate",
+    "Likelihood",
+    "ModelIdentity",
+    "Reply",
+    "Request",
+    "Response",
+    "ScoreContinuation",
+    "ScoreText",
+]

@@ -1,0 +1,1 @@
+"""Runs unmodified transformers models on packed prefix trees. See docs/architecture.md."""

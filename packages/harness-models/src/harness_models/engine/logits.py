@@ -1,0 +1,68 @@
+"""From logits to log-probabilities and next tokens, for the engine and the plain path alike."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers.generation import logits_process
+
+from harness_models.decoding import Decoding
+from harness_models.jobs import GenerateJob
+
+
+def read_targets(
+    logits: Tensor, rows: Tensor, targets: Tensor
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each target's log-probability in its row, and whether it is the likeliest. Spends `logits`."""
+    # In place: logits are the largest tensor of a run.
+    logits -= logits.amax(-1, keepdim=True)
+    margins = logits[rows, targets]
+    is_best = margins == 0
+    if is_best.any():
+        # Of tokens that tie, greedy decoding takes the first.
+        is_best[margins == 0] = logits[rows[is_best]].max(-1).indices == targets[is_best]
+    logprobs = margins - logits.exp_().sum(-1).log_()[rows]
+    return logprobs.cpu().numpy(), is_best.cpu().numpy()
+
+
+def penalize_repeats(logits: Tensor, history: Sequence[int], penalty: float) -> Tensor:
+    seen: Any = torch.tensor([history], device=logits.device)
+    row: Any = logits[None]
+    return logits_process.RepetitionPenaltyLogitsProcessor(float(penalty))(seen, row)[0]
+
+
+def add_sampling_noise(logits: Tensor, jobs: Sequence[GenerateJob], steps: Sequence[int]) -> Tensor:
+    """Make each row's argmax a draw from its distribution (the Gumbel-max trick).
+
+    The noise depends only on the job's seed and step, and rounding in the logits seldom changes
+    the winner, so a draw is the same in any batch.
+    """
+    sampling: dict[Decoding, list[int]] = defaultdict(list)
+    for row, job in enumerate(jobs):
+        if job.decoding.temperature:
+            sampling[job.decoding].append(row)
+    generator = torch.Generator(logits.device)
+    for decoding, rows in sampling.items():
+        scores = _narrowed(logits[rows] / decoding.temperature, decoding)
+        uniform = torch.empty_like(scores)
+        for noise, row in zip(uniform, rows, strict=True):
+            seed = None if jobs[row].seed is None else f"{jobs[row].seed}/{steps[row]}"
+            noise.uniform_(generator=generator.manual_seed(random.Random(seed).getrandbits(63)))
+        logits[rows] = scores - uniform.clamp_(min=1e-20).log_().neg_().log_()
+    return logits
+
+
+def _narrowed(scores: Any, decoding: Decoding) -> Tensor:
+    no_history: Any = None
+    if decoding.top_k:
+        scores = logits_process.TopKLogitsWarper(decoding.top_k)(no_history, scores)
+    if decoding.top_p < 1:
+        scores = logits_process.TopPLogitsWarper(decoding.top_p)(no_history, scores)
+    if decoding.min_p:
+        scores = logits_process.MinPLogitsWarper(decoding.min_p)(no_history, scores)
+    narrowed: Tensor = scores
+    return narrowed

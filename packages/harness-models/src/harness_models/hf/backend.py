@@ -1,0 +1,172 @@
+"""The hf backend up to the point where weights are needed. Importing it does not import torch."""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from harness_config import ConfigError, EvaluatorConfig, require_extra
+from harness_config.secrets import redact
+from harness_models.arguments import read_arguments, refuse_unknown
+from harness_models.backend import ModelIdentity
+from harness_models.checkpoints import Checkpoint, find_checkpoint
+from harness_models.decoding import SETTING_NAMES
+from harness_models.hf.arguments import REFUSED, HFArguments
+from harness_models.jobs import GenerateJob, JobMaker, ScoreJob
+from harness_models.requests import Failure, Generate, Reply, Request
+from harness_models.token_backend import Scored, TokenBackend
+from harness_models.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from harness_models.hf.loading import Loader
+    from harness_models.hf.model import LoadedModel
+
+# They say where a model runs or lies, not what it computes.
+_PLACEMENT = ("device", "device_map", "parallelize", "max_memory_per_gpu", "max_cpu_memory")
+
+
+class HFBackend(TokenBackend):
+    def __init__(self, config: EvaluatorConfig) -> None:
+        super().__init__(config)
+        require_extra("torch", needed_by="model: hf", install="torch accelerate")
+        arguments, self._passed_on = read_arguments(HFArguments, config.model_args)
+        for name in REFUSED.keys() & self._passed_on:
+            raise ConfigError(f"not supported: {REFUSED[name]}", key=f"model_args.{name}")
+        if arguments.peft:
+            require_extra("peft", needed_by="model_args.peft")
+        self._arguments = attrs.evolve(
+            arguments,
+            pretrained=_as_text(arguments.pretrained),
+            tokenizer=_as_text(arguments.tokenizer),
+            device=arguments.device if config.device == "auto" else config.device,
+            trust_remote_code=arguments.trust_remote_code or config.trust_remote_code,
+        )
+
+    def identity(self) -> ModelIdentity:
+        return self._identity
+
+    def check(self, requests: Sequence[Request]) -> None:
+        from transformers import GenerationConfig
+
+        super().check(requests)
+        self._loader.check()
+        known = [*SETTING_NAMES, *vars(GenerationConfig()).keys() - _NOT_SETTINGS]
+        for decoding in {r.decoding for r in requests if isinstance(r, Generate)}:
+            refuse_unknown(decoding.extra, known, under="gen_kwargs")
+            if decoding.temperature and decoding.extra.get("num_beams", 1) > 1:
+                raise ConfigError("cannot be combined with sampling", key="gen_kwargs.num_beams")
+
+    @cached_property
+    def job_maker(self) -> JobMaker:
+        arguments, loader = self._arguments, self._loader
+        source, how = self._tokenizer_source, {"use_fast": arguments.use_fast_tokenizer}
+        if isinstance(source, Checkpoint):
+            subfolder = "" if arguments.tokenizer else arguments.subfolder
+            source, how = source.name, how | loader.whereabouts(source, subfolder)
+        tokenizer = Tokenizer(source, arguments, self.config, **how)
+        window = arguments.max_length or loader.window(tokenizer.library)
+        return JobMaker(tokenizer, window, self._identity.seq2seq, loader.end_tokens())
+
+    def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Reply | Failure]]:
+        return self._model.generate(jobs)
+
+    def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, Scored]]:
+        return self._model.score(jobs)
+
+    def close(self) -> None:
+        if model := vars(self).pop("_model", None):
+            model.close()
+
+    @cached_property
+    def _identity(self) -> ModelIdentity:
+        arguments, checkpoint = self._arguments, self._checkpoint
+        if checkpoint is None:
+            # Weights in memory may change at any step, so their responses are never reused.
+            config = arguments.pretrained.config
+            name = config.name_or_path or type(arguments.pretrained).__name__
+            return ModelIdentity(name, {"run": uuid.uuid4().hex}, None, config.is_encoder_decoder)
+        given = attrs.asdict(arguments, recurse=False) | self._passed_on
+        tokenizer = self._tokenizer_source
+        fingerprint = {
+            k: v for k, v in given.items() if k not in (*_PLACEMENT, "cache_dir", "token")
+        } | {
+            "pretrained": checkpoint.version,
+            "revision": None,
+            "dtype": self._dtype_name(),
+            "tokenizer": tokenizer.version
+            if isinstance(tokenizer, Checkpoint)
+            else uuid.uuid4().hex,
+            "peft": self._adapter and self._adapter.version,
+            "truncation": self.config.truncation,
+        }
+        seq2seq = checkpoint.settings.get("is_encoder_decoder", False)
+        return ModelIdentity(
+            arguments.peft or arguments.pretrained,
+            {"backend": "hf", "arguments": redact(fingerprint)},
+            checkpoint.revision,
+            bool(seq2seq) if arguments.backend == "default" else arguments.backend == "seq2seq",
+        )
+
+    def _dtype_name(self) -> str:
+        dtype = self._arguments.dtype
+        return str(self._loader.dtype if dtype == "auto" else dtype).removeprefix("torch.")
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint | None:
+        arguments = self._arguments
+        if not isinstance(arguments.pretrained, str):
+            if not hasattr(arguments.pretrained, "generate"):
+                problem = "expected a name, a folder or a transformers language model"
+                raise ConfigError(problem, key="model_args.pretrained")
+            return None
+        return self._find(
+            arguments.pretrained, revision=arguments.revision, subfolder=arguments.subfolder
+        )
+
+    @cached_property
+    def _tokenizer_source(self) -> Any:
+        """A checkpoint, or what `Tokenizer` takes."""
+        arguments = self._arguments
+        if isinstance(arguments.tokenizer, str):
+            return self._find(arguments.tokenizer, file="tokenizer_config.json")
+        if arguments.tokenizer is not None:
+            return arguments.tokenizer
+        if self._checkpoint is None and not arguments.pretrained.config.name_or_path:
+            raise ConfigError("a model built in memory needs one", key="model_args.tokenizer")
+        return self._checkpoint or arguments.pretrained.config.name_or_path
+
+    @cached_property
+    def _adapter(self) -> Checkpoint | None:
+        peft = self._arguments.peft
+        return self._find(peft, file="adapter_config.json") if peft else None
+
+    @cached_property
+    def _loader(self) -> "Loader":
+        from harness_models.hf.loading import Loader
+
+        return Loader(self._arguments, self._passed_on, self._checkpoint, self._adapter)
+
+    @cached_property
+    def _model(self) -> "LoadedModel":
+        from harness_models.hf.model import LoadedModel
+
+        return LoadedModel(
+            self._loader.load(self._identity.seq2seq, self.config.seed.torch),
+            owned=self._checkpoint is not None,
+            use_engine=self._arguments.engine,
+            max_sequences=self.config.batch_limit,
+        )
+
+    def _find(self, name: str, **where: Any) -> Checkpoint:
+        arguments = self._arguments
+        return find_checkpoint(name, token=arguments.token, cache_dir=arguments.cache_dir, **where)
+
+
+_NOT_SETTINGS = {"max_length", "num_return_sequences", "return_dict_in_generate"}
+
+
+def _as_text(source: Any) -> Any:
+    return str(source) if isinstance(source, os.PathLike | int) else source

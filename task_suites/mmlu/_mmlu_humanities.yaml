@@ -1,0 +1,7 @@
+group: mmlu_humanities
+group_alias: humanities
+task: [mmlu_humanities_tasks]
+aggregate_metric_list:
+  - {metric: acc, weight_by_size: true}
+metadata:
+  version: 2

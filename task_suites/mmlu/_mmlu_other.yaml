@@ -1,0 +1,7 @@
+group: mmlu_other
+group_alias: other
+task: [mmlu_other_tasks]
+aggregate_metric_list:
+  - {metric: acc, weight_by_size: true}
+metadata:
+  version: 2

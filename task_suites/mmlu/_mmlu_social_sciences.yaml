@@ -1,0 +1,7 @@
+group: mmlu_social_sciences
+group_alias: social sciences
+task: [mmlu_social_sciences_tasks]
+aggregate_metric_list:
+  - {metric: acc, weight_by_size: true}
+metadata:
+  version: 2

@@ -1,3 +1,65 @@
 """Task files, documents, prompts, filters and metrics for harness."""
 
+from harness_tasks.aggregations import Aggregation
+from harness_tasks.catalog import BUILTIN_SUITES, Catalog
+from harness_tasks.filters import Filter, Unextracted
+from harness_tasks.folders import Entry, task_files
+from harness_tasks.groups import Group, score_group
+from harness_tasks.members import Selection
+from harness_tasks.metrics import Metric, Outcome
+from harness_tasks.names import aggregation_name, filter_names, may_report, metric_names
+from harness_tasks.records import (
+    Answer,
+    Breakdown,
+    ChatTemplate,
+    Document,
+    Example,
+    GroupScore,
+    Score,
+    ScoredSample,
+    Slice,
+)
+from harness_tasks.registry import BUILTINS, Registry
+from harness_tasks.scoring import Scorer
+from harness_tasks.spec import TaskSpec
+from harness_tasks.summary import aggregator
+from harness_tasks.task import Task, load_task
+from harness_tasks.validation import Validation, validate
+
 __version__ = "0.1.0"
+__all__ = [
+    "BUILTINS",
+    "BUILTIN_SUITES",
+    "Aggregation",
+    "Answer",
+    "Breakdown",
+    "Catalog",
+    "ChatTemplate",
+    "Document",
+    "Entry",
+    "Example",
+    "Filter",
+    "Group",
+    "GroupScore",
+    "Metric",
+    "Outcome",
+    "Registry",
+    "Score",
+    "ScoredSample",
+    "Scorer",
+    "Selection",
+    "Slice",
+    "Task",
+    "TaskSpec",
+    "Unextracted",
+    "Validation",
+    "aggregation_name",
+    "aggregator",
+    "filter_names",
+    "load_task",
+    "may_report",
+    "metric_names",
+    "score_group",
+    "task_files",
+    "validate",
+]

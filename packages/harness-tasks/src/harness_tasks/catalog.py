@@ -1,0 +1,136 @@
+"""Finds tasks, groups and tags by name or by path."""
+
+import fnmatch
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import attrs
+
+from harness_config import ConfigError, TaskError, suggest
+from harness_tasks.folders import YAML_SUFFIXES, Entry, Folder, task_files
+from harness_tasks.members import Selection, merge, select_source
+from harness_tasks.sources import Reader, Source
+
+BUILTIN_SUITES = (Path(__file__).parent / "task_suites").resolve()
+
+
+@attrs.frozen
+class Scope:
+    """Folders in which names are looked up. The first that has a name wins."""
+
+    folders: tuple[Folder, ...]
+    reader: Reader
+
+    def lookup(self, name: str) -> list[Source]:
+        """The task or group of that name, or the tasks with that tag."""
+        for folder in self.folders:
+            if entries := folder.find(name):
+                return [self._read(entries)]
+        # A tag, or a name set by an included file, shows only once every file is parsed.
+        for folder in self.folders:
+            if entries := folder.index.entries.get(name, []):
+                return [self._read(entries)]
+        for folder in self.folders:
+            if tagged := folder.index.tags.get(name):
+                return [source for task in sorted(tagged) for source in self.lookup(task)]
+        return []
+
+    def entries(self) -> dict[str, Entry]:
+        indexes = [folder.index for folder in reversed(self.folders)]
+        tags = {tag: Entry(tag, "tag", None) for index in indexes for tag in index.tags}
+        return tags | {name: same[0] for index in indexes for name, same in index.entries.items()}
+
+    def _read(self, entries: Sequence[Entry]) -> Source:
+        first, *shadowed = entries
+        assert first.path is not None
+        source = next(s for s in self.reader.read(first.path).definitions() if s.name == first.name)
+        notes = (f"{e.path} also defines {e.name!r}; {first.path} is used" for e in shadowed)
+        return attrs.evolve(source, warnings=(*source.warnings, *notes))
+
+
+class Catalog:
+    """The built-in suites, then the include paths. A later folder's names win."""
+
+    def __init__(self, include_paths: Sequence[Path] = ()) -> None:
+        for path in include_paths:
+            if not os.path.isdir(path):  # noqa: PTH112  (pathlib raises on an overlong name)
+                raise ConfigError(f"no folder {path}", key="include_path")
+        self._reader = Reader()
+        self._folders: dict[Path, Folder] = {}
+        roots = [Path(path).resolve() for path in (*reversed(include_paths), BUILTIN_SUITES)]
+        self._scope = Scope(tuple(map(self._folder, dict.fromkeys(roots))), self._reader)
+
+    def entries(self) -> Sequence[Entry]:
+        return sorted(self._scope.entries().values(), key=lambda entry: entry.name)
+
+    def select(self, patterns: Sequence[str]) -> Selection:
+        """Patterns are names, tags, wildcards, YAML paths, globs or folders."""
+        found = {pattern: self._match(pattern) for pattern in patterns}
+        if unknown := [pattern for pattern, parts in found.items() if not parts]:
+            names = self._scope.entries()
+            listed = "".join(f"\n  {name!r}{suggest(name, names)}" for name in unknown)
+            raise TaskError(f"no task, group, tag or task file matches:{listed}", key="tasks")
+        return merge(part for parts in found.values() for part in parts)
+
+    def select_file(self, path: Path) -> Selection:
+        """What one file defines: nothing, if it is only there to be included."""
+        source = self._reader.read(Path(path).resolve())
+        scope = self._scope_around(source.path)
+        definitions = source.definitions()
+        if not definitions and not _is_template(source, scope):
+            for key in source.values:
+                if near := suggest(key, ("task", "group", "family")) * (key not in _NEAR_TASK):
+                    raise source.error(f"unknown key{near}", key)
+            raise source.error("has no `task` key, and no other file includes it")
+        return merge(select_source(definition, scope) for definition in definitions)
+
+    def _match(self, pattern: str) -> list[Selection]:
+        if "\0" in pattern:
+            return []
+        is_path = os.sep in pattern or pattern.lower().endswith(YAML_SUFFIXES)
+        if not is_path and (sources := self._named(pattern)):
+            return [select_source(source, self._scope) for source in sources]
+        parts = map(self.select_file, _files_matching(os.path.expanduser(pattern)))  # noqa: PTH111
+        return [part for part in parts if part.tasks]
+
+    def _named(self, pattern: str) -> list[Source]:
+        names = [pattern]
+        if set(pattern) & set("*?[") and pattern not in (known := self._scope.entries()):
+            names = sorted(fnmatch.filter(known, pattern))
+        return [source for name in names for source in self._scope.lookup(name)]
+
+    def _folder(self, path: Path) -> Folder:
+        return self._folders.setdefault(path, Folder(path, self._reader))
+
+    def _scope_around(self, file: Path) -> Scope:
+        """A file from outside the catalog sees its neighbours first."""
+        if any(file.is_relative_to(folder.path) for folder in self._scope.folders):
+            return self._scope
+        home = next((parent for parent in file.parents if parent.name == "task_suites"), None)
+        return Scope((self._folder(home or file.parent), *self._scope.folders), self._reader)
+
+
+_NEAR_TASK = ("task", "group", "family", "tag", "task_alias", "group_alias")
+
+
+def _is_template(source: Source, scope: Scope) -> bool:
+    name = source.path.name
+    if name.startswith("_") or not name.lower().endswith(YAML_SUFFIXES):
+        return True
+    return any(file != source.path for f in scope.folders for file in f.mentioning(name))
+
+
+def _files_matching(pattern: str) -> Iterable[Path]:
+    if os.path.isfile(pattern):  # noqa: PTH113
+        return [Path(pattern)]
+    is_folder = os.path.isdir  # pathlib raises on an overlong name
+    matches = [pattern] if is_folder(pattern) else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+    files = []
+    for match in matches:
+        if is_folder(match):
+            files += task_files(Path(match))
+        elif match.lower().endswith(YAML_SUFFIXES):
+            files.append(Path(match))
+    return dict.fromkeys(files)

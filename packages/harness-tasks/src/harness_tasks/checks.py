@@ -1,0 +1,52 @@
+"""What can be checked from a task's files alone, with no data and no code run."""
+
+from harness_config import TaskError
+from harness_tasks import templates
+from harness_tasks.fields import Fields
+from harness_tasks.functions import functions_in
+from harness_tasks.graders import build_graders
+from harness_tasks.pipelines import Pipeline
+from harness_tasks.registry import Registry
+from harness_tasks.schema import Invalid
+from harness_tasks.spec import TaskSpec
+
+_TEMPLATE_KEYS = ("description", "doc_to_text", "doc_to_target", "doc_to_choice", "gen_prefix")
+
+
+def check_spec(spec: TaskSpec, registry: Registry) -> list[str]:
+    """Raise TaskError for the first fault. Returns warnings."""
+    _check_templates(Fields(spec))
+    _check_templates(Fields(spec, fewshot=True))
+    _check_generation(spec)
+    for index in range(len(spec.pipelines)):
+        Pipeline(spec, index, registry)
+    warnings = [*spec.warnings, *build_graders(spec, registry)[1]]
+    for function, keys in functions_in(dict(spec.source.values)):
+        try:
+            warnings += function.check()
+        except TaskError as error:
+            raise error if error.file else spec.error(error.problem, *keys) from None
+    return warnings
+
+
+def stop_strings(until: object) -> list[object]:
+    return list(until) if isinstance(until, list | tuple) else [] if until is None else [until]
+
+
+def _check_templates(fields: Fields) -> None:
+    for key in _TEMPLATE_KEYS:
+        value = getattr(fields.layout, key, None)
+        if isinstance(value, str):
+            try:
+                templates.check(value)
+            except Invalid as error:
+                raise fields.error(str(error), key) from None
+    if isinstance(fields.layout.doc_to_choice, list | dict):
+        fields.choices({})
+
+
+def _check_generation(spec: TaskSpec) -> None:
+    for stop in stop_strings(spec.generation.get("until")):
+        if not isinstance(stop, str):
+            problem = f"expected text, got {stop!r}; put it in quotes"
+            raise spec.error(problem, "generation_kwargs", "until")

@@ -1,0 +1,144 @@
+"""Finds a task's data: its own code or files, a folder on this disk, or the Hub."""
+
+import functools
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness_config import EvaluatorConfig, MissingDataError
+from harness_tasks import hub
+from harness_tasks.cards import parquet_splits
+from harness_tasks.documents import seeded
+from harness_tasks.functions import Function
+from harness_tasks.options import read_options
+from harness_tasks.schema import Invalid
+from harness_tasks.spec import TaskSpec
+from harness_tasks.splits import LoadedSplit, ParquetSplit, Split, TextSplit
+from harness_tasks.text_files import read_csv, read_json
+
+Splits = Mapping[str, Split]
+# Keys of dataset_kwargs that change nothing about the rows.
+_NO_EFFECT = ("trust_remote_code", "verification_mode", "streaming", "download_mode", "num_proc")
+
+
+def open_data(spec: TaskSpec, config: EvaluatorConfig) -> Splits:
+    local = open_local_data(spec, config)
+    return hub.download(spec, config, _kwargs(spec)) if local is None else local
+
+
+def open_local_data(spec: TaskSpec, config: EvaluatorConfig) -> Splits | None:
+    """The task's splits, or None if they are the Hub's to give."""
+    if spec.custom_dataset:
+        return _custom(spec, spec.custom_dataset, config)
+    kwargs, path = _kwargs(spec), str(spec.dataset_path)
+    if spec.data_format and spec.data_format != path:
+        files = _find_files(spec, config, [path], "dataset_path")
+        return {spec.eval_split: _own_split(spec, spec.data_format, files, kwargs)}
+    if spec.data_format:
+        return None if "://" in str(kwargs) else _own_files(spec, config, path, kwargs)
+    for folder in (base / path for base in _bases(spec, config, "dataset_path")):
+        # The folder of a task that has its dataset's name is not that dataset.
+        if os.path.isdir(folder) and not _holds_only_tasks(folder):  # noqa: PTH112
+            found = None if kwargs else parquet_splits(spec, folder)
+            return found or _by_datasets(spec, folder, kwargs)
+    return None
+
+
+def open_cached_data(spec: TaskSpec) -> Splits | None:
+    return hub.from_cache(spec, _kwargs(spec))
+
+
+def _kwargs(spec: TaskSpec) -> dict[str, Any]:
+    return {key: value for key, value in spec.dataset_kwargs.items() if key not in _NO_EFFECT}
+
+
+def _bases(spec: TaskSpec, config: EvaluatorConfig, key: str) -> list[Path]:
+    """Where a relative path is looked up. lm-eval knows only the last."""
+    beside = [spec.source.file_of(key).parent, spec.path.parent]
+    root = [config.dataset_root] if config.dataset_root else []
+    return list(
+        dict.fromkeys([*(beside + root if spec.data_format else root + beside), Path.cwd()])
+    )
+
+
+def _holds_only_tasks(folder: Path) -> bool:
+    others = (".yaml", ".yml", ".py", ".md")
+    return all(f.suffix in others or f.name.startswith(("_", ".")) for f in folder.iterdir())
+
+
+def _custom(spec: TaskSpec, code: Function, config: EvaluatorConfig) -> Splits:
+    keywords = {**spec.metadata, **config.model_args, **spec.dataset_kwargs, **config.metadata}
+    with seeded(code, config.seed):
+        splits = code(**keywords)
+        if not isinstance(splits, Mapping):
+            problem = f"expected a mapping of splits to documents, got {type(splits).__name__}"
+            raise spec.error(problem, "custom_dataset")
+        return {
+            str(name): LoadedSplit(rows if hasattr(rows, "features") else list(rows))
+            for name, rows in splits.items()
+        }
+
+
+def _own_files(
+    spec: TaskSpec, config: EvaluatorConfig, kind: str, kwargs: dict[str, Any]
+) -> Splits:
+    named, folder = kwargs.pop("data_files", None), str(kwargs.pop("data_dir", None) or "")
+    splits = {}
+    for split, names in (named if isinstance(named, dict) else {"train": named}).items():
+        names = names if isinstance(names, list) else [names]
+        if not names or not all(isinstance(name, str) for name in names):
+            problem = f"`dataset_path: {kind}` needs data_files: a file for each split"
+            raise spec.error(problem, "dataset_kwargs", "data_files")
+        patterns = [str(Path(folder, name)) for name in names]
+        files = _find_files(spec, config, patterns, "dataset_kwargs", "data_files")
+        splits[str(split)] = _own_split(spec, kind, files, kwargs)
+    return splits
+
+
+def _find_files(
+    spec: TaskSpec, config: EvaluatorConfig, patterns: Sequence[str], *keys: str
+) -> tuple[Path, ...]:
+    files: list[Path] = []
+    bases = _bases(spec, config, keys[0])
+    for pattern in map(os.path.expanduser, patterns):
+        found = next(filter(None, (_matches(base, pattern) for base in bases)), None)
+        if not found:
+            problem = f"no file {pattern} in {' or '.join(map(str, bases))}"
+            raise spec.error(problem, *keys, kind=MissingDataError)
+        files += found
+    return tuple(files)
+
+
+def _matches(base: Path, pattern: str) -> list[Path]:
+    if "\0" in pattern:
+        return []
+    for candidate in (glob.escape(pattern), pattern):
+        names = sorted(glob.glob(candidate, root_dir=base, recursive=True))  # noqa: PTH207
+        if files := [base / name for name in names if (base / name).is_file()]:
+            return files
+    return []
+
+
+def _own_split(spec: TaskSpec, kind: str, files: tuple[Path, ...], kwargs: dict[str, Any]) -> Split:
+    read = {"csv": read_csv, "json": read_json}.get(kind, lambda path: None)
+    try:
+        options = read_options(read, kwargs, skip=1)
+    except Invalid as error:
+        raise spec.error(f"{error} (for {kind} files)", "dataset_kwargs", *error.keys) from None
+    if "header" in kwargs:
+        options["header"] = kwargs["header"]  # Null is a value here, not the default.
+    if kind == "parquet":
+        return ParquetSplit(files)
+    return TextSplit(files, functools.partial(read, **options))
+
+
+def _by_datasets(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Splits:
+    """A folder in a layout that only `datasets` knows."""
+    if not kwargs and not (folder / "README.md").is_file():
+        kind, named = hub.files_by_split(spec, folder)
+        # `datasets` would guess a type for each column, and turn 007 into 7.
+        if kind in ("csv", "json") and all(f.suffix != ".gz" for fs in named.values() for f in fs):
+            return {name: _own_split(spec, kind, files, {}) for name, files in named.items()}
+    return hub.load(spec, str(folder), kwargs)

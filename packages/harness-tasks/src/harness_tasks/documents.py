@@ -1,0 +1,122 @@
+"""A task's documents: its splits after process_docs and process_doc."""
+
+import random
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from harness_config import EvaluatorConfig, Seeds, suggest
+from harness_tasks.blame import each_document
+from harness_tasks.functions import Function
+from harness_tasks.records import Document
+from harness_tasks.spec import Layout, TaskSpec
+from harness_tasks.splits import Split, digest_of
+
+SPLIT_KEYS = ("test_split", "validation_split", "training_split", "fewshot_split")
+
+
+class Documents:
+    def __init__(
+        self, spec: TaskSpec, config: EvaluatorConfig, splits: Mapping[str, Split]
+    ) -> None:
+        self._spec, self._seeds, self._splits = spec, config.seed, splits
+        self._processed: dict[Any, Sequence[Document]] = {}
+
+    @property
+    def pool_split(self) -> str | None:
+        """The split that few-shot examples come from, unless the task lists them itself."""
+        spec, fewshot = self._spec, self._spec.fewshot_config
+        if fewshot.split or fewshot.samples is not None:
+            return fewshot.split
+        return spec.training_split or spec.validation_split or spec.test_split
+
+    def of(self, split: str, layout: Layout | None = None) -> Sequence[Document]:
+        layout = layout or self._spec
+        key = (split, layout.process_docs, layout.process_doc)
+        if key not in self._processed:
+            self._processed[key] = self._process(split, layout)
+        return self._processed[key]
+
+    def pool(self) -> Sequence[Document]:
+        """The documents that few-shot examples are drawn from."""
+        fewshot = self._spec.fewshot_config
+        if self.pool_split:
+            return self.of(self.pool_split, fewshot if fewshot.split else None)
+        samples = fewshot.samples() if isinstance(fewshot.samples, Function) else fewshot.samples
+        return self._checked(samples, "the samples", "fewshot_config", "samples")
+
+    def digest(self, with_pool: bool) -> str:
+        """Code may read anything, so what it returns is hashed in place of its input."""
+        spec = self._spec
+        runs_code = spec.process_docs or spec.fewshot_config.process_docs
+        own = (
+            digest_of(self.of(spec.eval_split))
+            if runs_code
+            else self.split(spec.eval_split).digest()
+        )
+        if not with_pool:
+            return own
+        if runs_code or not self.pool_split:
+            return own + digest_of(self.pool())
+        return own + self.split(self.pool_split).digest()
+
+    def split(self, name: str) -> Split:
+        if name not in self._splits:
+            keys = [key for key in SPLIT_KEYS if getattr(self._spec, key) == name]
+            near = suggest(name, self._splits) or f"; it has {', '.join(self._splits)}"
+            raise self._spec.error(f"the data has no split {name!r}{near}", *keys[:1])
+        return self._splits[name]
+
+    def _process(self, name: str, layout: Layout) -> Sequence[Document]:
+        split, what = self.split(name), f"the split {name!r}"
+        if code := layout.process_docs:
+            dataset = split.dataset()
+            with seeded(code, self._seeds), _no_progress_bars():
+                docs = self._checked(list(code(dataset)), what, "process_docs")
+        else:
+            docs = self._checked(split.rows(), what)
+        if change := layout.process_doc:
+            with seeded(change, self._seeds):
+                rows = enumerate(docs)
+                return each_document(self._spec, lambda d: {**d, **change(d)}, rows, "process_doc")
+        return docs
+
+    def _checked(self, docs: Any, what: str, *keys: str) -> Sequence[Document]:
+        docs = list(docs or ())
+        if not docs:
+            raise self._spec.error(f"there are no documents in {what}", *keys)
+        if not all(type(doc) is dict or isinstance(doc, Mapping) for doc in docs):
+            raise self._spec.error(f"expected a mapping for each document in {what}", *keys)
+        return list(docs)
+
+
+@contextmanager
+def seeded(code: Function, seeds: Seeds) -> Iterator[None]:
+    """Run code that may shuffle with the global generators, the same way in every process."""
+    code.target  # noqa: B018  (importing it may import NumPy)
+    numpy = sys.modules.get("numpy")
+    state, numpy_state = random.getstate(), numpy and numpy.random.get_state()
+    random.seed(seeds.random)
+    if numpy:
+        numpy.random.seed(seeds.numpy)
+    try:
+        with code.blamed():
+            yield
+    finally:
+        random.setstate(state)
+        if numpy:
+            numpy.random.set_state(numpy_state)
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    import datasets
+
+    shown = not datasets.are_progress_bars_disabled()
+    datasets.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if shown:
+            datasets.enable_progress_bars()

@@ -1,0 +1,120 @@
+"""Expands groups into their tasks, and joins selections."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
+
+import attrs
+
+from harness_config import TaskError, suggest
+from harness_tasks.groups import GROUP_KEYS, Group, read_group
+from harness_tasks.sources import Source
+from harness_tasks.spec import TaskSpec, read_task
+
+MAX_GROUP_DEPTH = 16
+MAX_MEMBERS = 50_000
+
+
+class Names(Protocol):
+    def lookup(self, name: str) -> list[Source]: ...
+    def entries(self) -> Mapping[str, object]: ...
+
+
+@attrs.frozen
+class Selection:
+    tasks: tuple[TaskSpec, ...] = ()
+    groups: tuple[Group, ...] = ()
+
+
+def select_source(source: Source, names: Names) -> Selection:
+    return _Expansion(names).select(source, Source(source.path), ())
+
+
+def merge(parts: Iterable[Selection]) -> Selection:
+    """Each task and group once. Results are filed by name, so one name cannot mean two things."""
+    tasks: dict[str, TaskSpec] = {}
+    groups: dict[str, Group] = {}
+    for part in parts:
+        for spec in part.tasks:
+            first = tasks.setdefault(spec.name, spec)
+            if first is not spec and first != spec:
+                _refuse_conflict(first, spec)
+                tasks[spec.name] = first if first.alias else spec
+        for group in part.groups:
+            if (other := groups.setdefault(group.name, group)).path != group.path:
+                raise TaskError(
+                    f"{other.path} defines the group {group.name!r} too", file=group.path
+                )
+    return Selection(tuple(tasks.values()), tuple(groups.values()))
+
+
+def _refuse_conflict(first: TaskSpec, second: TaskSpec) -> None:
+    for field in attrs.fields(TaskSpec):
+        key = field.name
+        if (
+            field.eq
+            and key not in ("task_alias", "tag")
+            and getattr(first, key) != getattr(second, key)
+        ):
+            other = first.source.file_of(key)
+            problem = (
+                f"the task {first.name!r} is selected twice, and {other} sets this differently"
+            )
+            raise second.error(f"{problem}; rename one, or run them apart", key)
+
+
+@attrs.define
+class _Expansion:
+    names: Names
+    count: int = 0
+
+    def select(self, source: Source, overrides: Source, chain: tuple[str, ...]) -> Selection:
+        self.count += 1
+        if self.count > MAX_MEMBERS:
+            raise source.error(f"the group {chain[0]!r} expands to over {MAX_MEMBERS:,} members")
+        if not source.is_group:
+            return Selection((read_task(source.updated(overrides)),))
+        chain = (*chain, source.name)
+        if source.name in chain[:-1]:
+            raise source.error(f"a cycle of groups: {' -> '.join(chain)}", "task")
+        if len(chain) > MAX_GROUP_DEPTH:
+            raise source.error(f"groups nest over {MAX_GROUP_DEPTH} deep", "task")
+        # A group's other keys apply to its members, and an outer group's win.
+        inherited = source.without(*GROUP_KEYS).updated(overrides)
+        members, parts = [], []
+        for member, own in self._members(source):
+            members.append(member.name)
+            parts.append(self.select(member, inherited.updated(own), chain))
+        below = merge(parts)
+        group = read_group(source, tuple(dict.fromkeys(members)), below.tasks)
+        return Selection(below.tasks, (group, *below.groups))
+
+    def _members(self, group: Source) -> Iterator[tuple[Source, Source]]:
+        """Each member, with the keys that the group sets for it alone."""
+        listed = group.values.get("task")
+        if isinstance(listed, str) and "doc_to_text" in group.values:
+            raise group.error("a task joins others with `tag`; `group` makes it a group", "group")
+        if not listed or not isinstance(listed, str | list):
+            raise group.error("expected a list of the group's members", "task")
+        nothing = Source(group.path)
+        for index, item in enumerate([listed] if isinstance(listed, str) else listed):
+            entry = group.item("task", index) if isinstance(item, dict) else nothing
+            if entry is nothing and not isinstance(item, str):
+                raise group.error(f"expected a name or a mapping, got {item!r}", "task", index)
+            name = item if entry is nothing else entry.name
+            is_inline_group = entry.is_group and "task" in entry.values
+            if not is_inline_group and (found := self.names.lookup(name)):
+                yield from ((source, entry.without(*GROUP_KEYS[:-1])) for source in found)
+            elif (
+                is_inline_group
+                or (_DATA_KEYS & {*entry.values, *group.values}
+                and entry is not nothing)
+            ):
+                renamed = {"group" if entry.is_group else "task": f"{group.name}::{name}"}
+                inline = entry.updated(Source(group.path, renamed))
+                yield inline, nothing if is_inline_group else inline
+            else:
+                near = suggest(name, self.names.entries())
+                raise group.error(f"no task, group or tag {name!r}{near}", "task", index)
+
+
+_DATA_KEYS = frozenset({"dataset_path", "custom_dataset"})

@@ -1,0 +1,71 @@
+"""The metrics and filters that a task will report, as far as its file tells."""
+
+from harness_tasks.functions import Function
+from harness_tasks.registry import BUILTINS, Registry
+from harness_tasks.spec import MetricSpec, PipelineSpec, TaskSpec, name_of
+
+
+def filter_names(spec: TaskSpec) -> tuple[str, ...]:
+    return tuple(pipeline.name for pipeline in spec.pipelines)
+
+
+def metric_names(spec: TaskSpec) -> tuple[str, ...]:
+    declared = [metric.name for metric in spec.metrics]
+    return tuple(dict.fromkeys([*declared, *pass_names(spec), *majority_name(spec)]))
+
+
+def may_report(spec: TaskSpec, metric: str) -> bool:
+    """Whether the metric is declared, or the task's own code may return it."""
+    if metric in metric_names(spec):
+        return True
+    if code := spec.process_results:
+        return code.file is None or metric.encode() in code.file.read_bytes()
+    return any(isinstance(declared.metric, Function) for declared in spec.metrics)
+
+
+def declaration(spec: TaskSpec, metric: str) -> MetricSpec:
+    """The entry that says how to aggregate a metric. One from code inherits its function's."""
+    named = [declared for declared in spec.metrics if declared.name == metric]
+    if named:
+        return named[-1]
+    if not spec.process_results and metric not in metric_names(spec):
+        for declared in spec.metrics:
+            if isinstance(declared.metric, Function):
+                return declared
+    higher = True if metric in metric_names(spec) else None
+    return MetricSpec(metric=metric, aggregation="mean", higher_is_better=higher)
+
+
+def aggregation_of(declared: MetricSpec, registry: Registry) -> str | Function:
+    known = registry.metrics.get(declared.name)
+    return declared.aggregation or (known.aggregation if known else "mean")
+
+
+def aggregation_name(spec: TaskSpec, metric: str, registry: Registry = BUILTINS) -> str:
+    """A registered aggregation's name, or `!function module.name`."""
+    return str(aggregation_of(declaration(spec, metric), registry))
+
+
+def scores_every_draw(spec: TaskSpec, pipeline: PipelineSpec) -> bool:
+    """Whether the closing take_first would throw away draws that nothing else looks at."""
+    if spec.repeats == 1 or spec.output_type != "generate_until":
+        return False
+    steps = {name_of(step.function) for other in spec.pipelines for step in other.filter}
+    closes = [step.function for step in pipeline.filter[-1:]] == ["take_first"]
+    return closes and not steps & {"majority_vote", "take_first_k"}
+
+
+def pass_names(spec: TaskSpec) -> dict[str, int]:
+    """pass@k for each power of two, and for all the draws."""
+    sizes = [*(2**power for power in range(spec.repeats.bit_length())), spec.repeats]
+    return {f"pass@{k}": k for k in sizes} if _counts_right_draws(spec) else {}
+
+
+def majority_name(spec: TaskSpec) -> list[str]:
+    return [f"maj@{spec.repeats}"] if _counts_right_draws(spec) else []
+
+
+def _counts_right_draws(spec: TaskSpec) -> bool:
+    if not spec.metrics or not any(scores_every_draw(spec, p) for p in spec.pipelines):
+        return False
+    return aggregation_of(spec.metrics[0], BUILTINS) == "mean"

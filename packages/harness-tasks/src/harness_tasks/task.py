@@ -1,0 +1,143 @@
+"""A task with its data: documents in, examples out."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from harness_config import EvaluatorConfig
+from harness_tasks.blame import each_document
+from harness_tasks.checks import check_spec
+from harness_tasks.data import open_data
+from harness_tasks.documents import Documents
+from harness_tasks.fields import Fields
+from harness_tasks.functions import functions_in
+from harness_tasks.picking import Sampler, pick_documents
+from harness_tasks.prompts import Prompter, Turn
+from harness_tasks.records import ChatTemplate, Document, Example
+from harness_tasks.registry import Registry
+from harness_tasks.spec import TaskSpec
+from harness_tasks.splits import Split
+from harness_tasks.templates import no_column
+
+
+def load_task(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> "Task":
+    check_spec(spec, registry)
+    if spec.unsafe_code and not config.confirm_run_unsafe_code:
+        problem = f"{spec.name} runs code that the model writes; set confirm_run_unsafe_code"
+        raise spec.error(problem, "unsafe_code")
+    # A scorer that cannot be imported should fail now, not after inference.
+    for function, keys in functions_in(dict(spec.source.values)):
+        if keys[0] != "doc_to_decontamination_query" and not callable(function.target):
+            raise spec.error(f"{function.reference} is not a function", *keys)
+    return Task(spec, config, open_data(spec, config))
+
+
+class Task:
+    def __init__(
+        self, spec: TaskSpec, config: EvaluatorConfig, splits: Mapping[str, Split]
+    ) -> None:
+        self.spec, self._config = spec, config
+        self.documents = Documents(spec, config, splits)
+        self.total_documents = len(self.documents.of(spec.eval_split))
+        asked = spec.num_fewshot if config.num_fewshot is None else config.num_fewshot
+        self.num_fewshot = 0 if spec.num_fewshot == 0 else asked or 0
+        self.generation_kwargs = spec.generation
+
+        first = self.documents.of(spec.eval_split)[0]
+        self.warnings = Fields(spec).check_literals(first)
+        if spec.breakdown and spec.breakdown.column not in first:
+            raise spec.error(no_column(spec.breakdown.column, first), "breakdown")
+        # As in lm-eval, the first document decides what shape the others have.
+        shape = each_document(spec, self._shape, [(0, first)])[0]
+        self._choices_are_contexts, list_targets = shape
+        self.fields = Fields(spec, list_targets=list_targets)
+        self._example_fields = Fields(spec, fewshot=True, list_targets=list_targets)
+
+    @functools.cached_property
+    def data_hash(self) -> str:
+        """Changes with the data in use, and with the Python files that the task names."""
+        digest = hashlib.sha256(self.documents.digest(self._has_examples).encode())
+        files = {function.file for function, _ in functions_in(dict(self.spec.source.values))}
+        for text in sorted(file.read_bytes() for file in files if file):
+            digest.update(text)
+        return digest.hexdigest()
+
+    def examples(
+        self,
+        chat_template: ChatTemplate | None = None,
+        *,
+        split: str | None = None,
+        every: bool = False,
+    ) -> list[Example]:
+        """The documents that limit, subset or samples pick; or `every` one."""
+        docs = self.documents.of(split or self.spec.eval_split)
+        ids = range(len(docs)) if every else pick_documents(self.spec, self._config, docs)
+        return self.build(ids, chat_template, split)
+
+    def build(
+        self,
+        ids: Sequence[int],
+        chat_template: ChatTemplate | None = None,
+        split: str | None = None,
+    ) -> list[Example]:
+        """The examples for these ascending indices."""
+        split = split or self.spec.eval_split
+        docs = self.documents.of(split)
+        prompter = Prompter(
+            self.fields,
+            self._example_fields,
+            self._choices_are_contexts,
+            self._config.system_instruction,
+            chat_template,
+            self._config.fewshot_as_multiturn is not False,
+        )
+
+        def example(doc_id: int, shots: Sequence[Turn]) -> Example:
+            target = self.target(docs[doc_id])
+            return Example(
+                doc_id, docs[doc_id], target, prompter.queries(docs[doc_id], target, shots)
+            )
+
+        shots = self._shots(prompter, split, ids) if self._has_examples else [[]] * len(ids)
+        return each_document(self.spec, example, zip(ids, ids, shots, strict=True))
+
+    def target(self, doc: Document) -> Any:
+        """The document's target, refused here if it could not be scored."""
+        target = self.fields.target(doc)
+        if self.spec.process_results or [m.name for m in self.spec.metrics] == ["bypass"]:
+            return target
+        if self._choices_are_contexts:
+            self.fields.gold_indices(self.fields.text(doc), self.fields.choices(doc))
+        elif self.spec.output_type in ("multiple_choice", "generate_until"):
+            self.fields.answers(doc, target)
+        return target
+
+    @property
+    def _has_examples(self) -> bool:
+        return bool(self.num_fewshot) and self.spec.output_type != "loglikelihood_rolling"
+
+    def _shape(self, first: Document) -> tuple[bool, bool]:
+        fields, has_choices = Fields(self.spec), self.spec.doc_to_choice is not None
+        return (
+            has_choices and isinstance(fields.text(first), int),
+            has_choices or isinstance(fields.target(first), list),
+        )
+
+    def _shots(self, prompter: Prompter, split: str, ids: Sequence[int]) -> list[list[Turn]]:
+        """The turns before each of these documents. Each example is rendered once."""
+        pool = self.documents.pool()
+        self._example_fields.check_literals(pool[0])
+        kept = self.spec.fewshot_config.fewshot_indices or range(len(pool))
+        if not all(0 <= index < len(pool) for index in kept):
+            problem = f"expected indices from 0 to {len(pool) - 1}"
+            raise self.spec.error(problem, "fewshot_config", "fewshot_indices")
+        own_ids = kept if self.documents.pool_split == split else None
+        pool = [pool[index] for index in kept]
+        sampler = Sampler(self.spec, pool, self.num_fewshot, self._config.seed.fewshot, own_ids)
+        draws = list(itertools.islice(sampler.draws(self.documents.of(split)), ids[-1] + 1))
+        used = sorted({index for doc_id in ids for index in draws[doc_id]})
+        rows = ((f"{kept[index]} of the few-shot examples", pool[index]) for index in used)
+        turns = dict(zip(used, each_document(self.spec, prompter.example_turns, rows), strict=True))
+        return [[turn for index in draws[doc_id] for turn in turns[index]] for doc_id in ids]

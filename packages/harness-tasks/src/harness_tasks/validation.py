@@ -1,0 +1,101 @@
+"""Checks a task without a model or a network: its files, then its data if that is on this disk."""
+
+import re
+from collections.abc import Mapping
+
+import attrs
+
+from harness_config import EvaluatorConfig, MissingDataError
+from harness_tasks.blame import each_document
+from harness_tasks.catalog import BUILTIN_SUITES
+from harness_tasks.checks import check_spec, stop_strings
+from harness_tasks.data import open_cached_data, open_local_data
+from harness_tasks.documents import Documents
+from harness_tasks.functions import functions_in
+from harness_tasks.picking import pick_documents
+from harness_tasks.registry import Registry
+from harness_tasks.spec import TaskSpec
+from harness_tasks.splits import Split
+from harness_tasks.task import Task
+
+_MAX_TARGETS = 20_000
+_PROMPT_KEYS = {"custom_dataset", "process_docs", "process_doc", "fewshot_config"}
+_PROMPT_KEYS |= {"doc_to_text", "doc_to_target", "doc_to_choice"}
+
+
+@attrs.frozen
+class Validation:
+    with_data: bool
+    """Whether documents were read and rendered."""
+    warnings: tuple[str, ...]
+
+
+def validate(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Validation:
+    """Raises TaskError. Runs no `!function`, except a built-in suite's."""
+    warnings = check_spec(spec, registry)
+    with_data, more = _check_data(spec, config)
+    return Validation(with_data, tuple(dict.fromkeys(warnings + more)))
+
+
+def _check_data(spec: TaskSpec, config: EvaluatorConfig) -> tuple[bool, list[str]]:
+    foreign = [
+        function
+        for function, keys in functions_in(dict(spec.source.values))
+        if keys[0] in _PROMPT_KEYS
+        and not (function.file and function.file.resolve().is_relative_to(BUILTIN_SUITES))
+    ]
+    not_run = [f"its documents were not checked, as that would run {f}" for f in foreign[:1]]
+    if spec.custom_dataset in foreign:
+        return False, not_run
+    try:
+        splits = open_local_data(spec, config) or open_cached_data(spec)
+    except MissingDataError as error:
+        if config.on_missing_data == "skip":
+            return False, [error.problem]
+        raise
+    if splits is None:
+        return False, []
+    documents = Documents(spec, config, splits)
+    for name in filter(None, (spec.eval_split, documents.pool_split)):
+        documents.split(name)
+    return (False, not_run) if foreign else (True, _check_documents(spec, config, splits))
+
+
+def _check_documents(
+    spec: TaskSpec, config: EvaluatorConfig, splits: Mapping[str, Split]
+) -> list[str]:
+    task = Task(spec, config, splits)
+    docs = task.documents.of(spec.eval_split)
+    if config.samples:
+        pick_documents(spec, config, docs)
+    task.build([0])
+    ids = range(0, len(docs), -(-len(docs) // _MAX_TARGETS))
+    targets = each_document(spec, task.target, ((i, docs[i]) for i in ids))
+    if spec.output_type != "generate_until" or spec.doc_to_choice is not None:
+        return task.warnings
+    return task.warnings + _unreachable_targets(spec, config, dict(zip(ids, targets, strict=True)))
+
+
+def _unreachable_targets(
+    spec: TaskSpec, config: EvaluatorConfig, targets: Mapping[int, object]
+) -> list[str]:
+    """A reply ends at a stop string, so it cannot equal a target that holds one."""
+    until = config.gen_kwargs.get("until", spec.generation["until"])
+    stops = [stop for stop in stop_strings(until) if stop and isinstance(stop, str)]
+    matching = [metric for metric in spec.metrics if metric.metric == "exact_match"]
+    ignored = [p for metric in matching for p in metric.options.get("regexes_to_ignore") or ()]
+    blocked = []
+    for doc_id, target in targets.items():
+        texts = [str(one) for one in (target if isinstance(target, list) else [target])]
+        for pattern in () if spec.process_results else ignored:
+            texts = [re.sub(pattern, "", text) for text in texts]
+        if texts and all(any(stop in text for stop in stops) for text in texts):
+            blocked.append((doc_id, texts[0]))
+    if not blocked:
+        return []
+    doc_id, text = blocked[0]
+    stop = next(stop for stop in stops if stop in text)
+    return [
+        f"no reply can match the target {text!r:.60} of document {doc_id}, as it holds the stop "
+        f"string {stop!r} ({len(blocked):,} of {len(targets):,} targets checked are like this)"
+    ]

@@ -16,5 +16,10 @@ def _lazy(target: str) -> BackendFactory:
 
 BACKENDS = {
     **dict.fromkeys(("hf", "hf-auto", "huggingface"), _lazy("hf.backend:HFBackend")),
+    "vllm": _lazy("vllm.backend:VLLMBackend"),
+    "local-completions": _lazy("api.backends:local_completions"),
+    "local-chat-completions": _lazy("api.backends:local_chat"),
+    "openai-completions": _lazy("api.backends:openai_completions"),
+    "openai-chat-completions": _lazy("api.backends:openai_chat"),
     "dummy": _lazy("dummy:DummyBackend"),
 }

@@ -49,13 +49,8 @@ class TokenBackend(abc.ABC):
         return self.job_maker.tokenizer.apply_chat_template(messages)
 
     def check(self, requests: Sequence[Request]) -> None:
-        maker = self.job_maker
-        longest = max(
-            (r.decoding.max_tokens for r in requests if isinstance(r, Generate)), default=0
-        )
-        if longest >= maker.window and not maker.seq2seq:
-            problem = f"{longest} leaves no room for a prompt in a window of {maker.window} tokens"
-            raise ConfigError(problem, key="max_gen_toks")
+        if not self.job_maker.seq2seq:
+            check_room(requests, self.job_maker.window)
 
     def respond(self, requests: Sequence[Request]) -> Outcomes:
         maker = self.job_maker
@@ -98,6 +93,13 @@ class TokenBackend(abc.ABC):
             parts.setdefault(index, []).append(part)
             if len(parts[index]) == len(windows[index]):
                 yield index, _total(windows[index], parts.pop(index))
+
+
+def check_room(requests: Sequence[Request], window: int) -> None:
+    longest = max((r.decoding.max_tokens for r in requests if isinstance(r, Generate)), default=0)
+    if longest >= window:
+        problem = f"{longest} leaves no room for a prompt in a window of {window} tokens"
+        raise ConfigError(problem, key="max_gen_toks")
 
 
 def _of_kind(kind: type[Kind], requests: Sequence[Request]) -> dict[int, Kind]:

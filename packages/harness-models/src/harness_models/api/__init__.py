@@ -1,0 +1,1 @@
+"""Backends for servers that speak OpenAI's completions or chat completions protocol."""

@@ -1,0 +1,78 @@
+"""Where a server is, and the secrets that it is sent."""
+
+import base64
+import os
+import re
+from typing import Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import attrs
+
+from harness_config import ConfigError
+from harness_config.secrets import scrub
+from harness_models.api.arguments import ServerArguments
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+@attrs.frozen
+class Address:
+    root: str
+    """Such as `http://host:8000/v1`. It holds no secret."""
+    query: dict[str, str] = attrs.field(repr=False)
+    headers: dict[str, str] = attrs.field(repr=False)
+    login: tuple[str, ...] = attrs.field(repr=False)
+
+    @classmethod
+    def of(cls, arguments: ServerArguments, endpoint: str) -> Self:
+        """`endpoint` is the last part of the URL, which `base_url` may leave out."""
+        try:
+            url = urlsplit(arguments.base_url.strip())
+            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            problem = "expected the server's address, such as http://127.0.0.1:8000/v1"
+            raise ConfigError(problem, key="model_args.base_url")
+
+        path = url.path.rstrip("/") or "/v1"
+        if suffix := re.search(r"/((chat/)?completions)$", path):
+            if suffix[1] != endpoint:
+                problem = f"ends in /{suffix[1]}, but this backend calls /{endpoint}"
+                raise ConfigError(problem, key="model_args.base_url")
+            path = path[: suffix.start()]
+        login = (unquote(url.username or ""), unquote(url.password or ""))
+        root = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
+        query = dict(parse_qsl(url.query, keep_blank_values=True))
+        return cls(root, query, _headers(arguments, login), login)
+
+    def scrub(self, text: str) -> str:
+        """Unlike the config's own, this knows the secrets that came from the environment."""
+        return scrub(text, {"headers": self.headers, "query": self.query, "password": self.login})
+
+
+def _headers(arguments: ServerArguments, login: tuple[str, str]) -> dict[str, str]:
+    key = arguments.api_key
+    if arguments.api_key_env and not (key := os.environ.get(arguments.api_key_env, "").strip()):
+        # Someone may have put the key itself here, so only a variable's usual spelling is shown.
+        named = re.fullmatch(r"[A-Z_]{1,40}", arguments.api_key_env)
+        variable = named[0] if named else "that api_key_env names"
+        raise ConfigError(f"the environment variable {variable} is not set", key="model_args")
+    if key and any(login):
+        problem = "holds a login, which cannot be sent together with an API key"
+        raise ConfigError(problem, key="model_args.base_url")
+
+    headers = {}
+    if key:
+        headers["authorization"] = f"Bearer {key.strip()}"
+    if any(login):
+        headers["authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
+    for name, value in arguments.header.items():
+        if str(name).lower() in headers:
+            raise ConfigError("would replace the API key or login", key="model_args.header")
+        headers[str(name).lower()] = str(value).strip()
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            problem = "the API key or a header holds a line break or a character outside ASCII"
+            raise ConfigError(problem, key="model_args")
+    return headers

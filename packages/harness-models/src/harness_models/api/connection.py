@@ -1,0 +1,183 @@
+"""Concurrent calls to one server. It tells a failed request from a failed server."""
+
+import asyncio
+import json
+import logging
+import queue
+import re
+import ssl
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import httpx2
+import openai
+from anyio.from_thread import start_blocking_portal
+
+from harness_config import ConfigError, ModelError
+from harness_models.api.address import Address
+from harness_models.api.answers import RequestError
+from harness_models.api.arguments import ServerArguments
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_FAULTS_IN_A_ROW = 8
+_SETTING_ERRORS = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
+
+
+class _OwnHeadersClient(openai.AsyncOpenAI):
+    """Sends nothing that the OPENAI_* variables hold: they are meant for OpenAI."""
+
+    own_headers: Mapping[str, str] = {}
+
+    @property
+    def default_headers(self) -> dict[str, Any]:
+        usual = {"Content-Type": "application/json", "User-Agent": self.user_agent}
+        return {"Accept": "application/json", **usual, **self.own_headers}
+
+
+class Connection:
+    def __init__(self, address: Address, arguments: ServerArguments, *, hosted: bool) -> None:
+        self._address, self._arguments, self._hosted = address, arguments, hosted
+        self._tls = _tls_context(arguments)
+        self._has_answered = False
+        self._faults = 0
+        logging.getLogger("httpx2").addFilter(_hide_queries)
+
+    def map(
+        self,
+        work: Callable[["Caller", Item], Awaitable[Result]],
+        items: Sequence[Item],
+        concurrency: int,
+    ) -> Iterator[tuple[int, Result]]:
+        """Each item's index and result as it comes. Closing it cancels the calls in flight."""
+        finished: queue.SimpleQueue[tuple[int, Result] | None] = queue.SimpleQueue()
+        waiting = enumerate(items)
+
+        async def drain() -> None:
+            # A client each: one shared pool costs time in the square of its connections.
+            async with self._client() as client:
+                caller = Caller(self, client)
+                for index, item in waiting:
+                    finished.put((index, await work(caller, item)))
+
+        async def run() -> None:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(concurrency, len(items))):
+                    group.create_task(drain())
+
+        # A thread of its own keeps calls flowing while the consumer works, also in a notebook.
+        with start_blocking_portal() as portal:
+            running = portal.start_task_soon(run)
+            running.add_done_callback(lambda _: finished.put(None))
+            yield from iter(finished.get, None)
+            error = running.exception()
+        if error:
+            raise error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+
+    def find(self, path: str) -> Any:
+        """The JSON at a path that some servers lack, or None."""
+
+        async def get(caller: Caller, path: str) -> Any:
+            try:
+                return await caller.send(
+                    "get", path, max_retries=min(self._arguments.max_retries, 2)
+                )
+            except (openai.APIStatusError, ValueError):
+                return None
+            except openai.APIError as error:
+                problem = self._describe(error)
+            raise ModelError(problem, key="model_args.base_url")
+
+        return dict(self.map(get, [path], 1))[0]
+
+    def note_answer(self) -> None:
+        self._has_answered, self._faults = True, 0
+
+    def judge(self, error: openai.APIError) -> RequestError | ModelError:
+        """What to raise once the client's retries are spent."""
+        reason, status = self._describe(error), getattr(error, "status_code", 0)
+        if error.param == "stop":
+            return RequestError(reason, parameter="stop")
+        if status in (0, 403, 408) or status >= 500:
+            self._faults += 1
+        if (
+            isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            or status in (401, 402, 404, 405, 407, 429)
+            or 300 <= status < 400
+            or (status == 403 and not self._has_answered)
+            or error.code in _SETTING_ERRORS
+            or self._faults >= _FAULTS_IN_A_ROW
+        ):
+            return ModelError(reason)
+        return RequestError(reason)
+
+    def _describe(self, error: openai.APIError) -> str:
+        if isinstance(error, openai.AuthenticationError):
+            # The server's own words may quote part of the key.
+            what = "answered 401: it wants another API key; set api_key_env or api_key"
+        elif isinstance(error, openai.APIStatusError):
+            said = error.body.get("message", error.body) if isinstance(error.body, dict) else None
+            what = f"answered {error.status_code}: {said or error.body or 'no reason given'}"
+        elif isinstance(error.__cause__, httpx2.ReadTimeout):
+            what = f"gave no answer within the timeout of {self._arguments.timeout:g} s"
+        else:
+            what = f"cannot be reached: {str(error.__cause__ or '') or error}"
+        return f"{self._address.root} {' '.join(self._address.scrub(what).split())[:500]}"
+
+    def _client(self) -> openai.AsyncOpenAI:
+        arguments, headers = self._arguments, self._address.headers
+        client = (openai.AsyncOpenAI if self._hosted else _OwnHeadersClient)(
+            base_url=self._address.root,
+            api_key="EMPTY",  # The client insists on one. An Authorization header replaces it.
+            admin_api_key="",
+            default_headers=headers,
+            default_query=self._address.query,
+            max_retries=arguments.max_retries,
+            timeout=httpx2.Timeout(arguments.timeout, connect=min(arguments.timeout, 5)),
+            # A redirect would carry the user's headers to another host.
+            http_client=httpx2.AsyncClient(verify=self._tls, follow_redirects=False),
+        )
+        if isinstance(client, _OwnHeadersClient):
+            client.own_headers = headers
+        return client
+
+
+class Caller:
+    """One of the calls that may be in flight at once."""
+
+    def __init__(self, connection: Connection, client: openai.AsyncOpenAI) -> None:
+        self._connection, self._client = connection, client
+
+    async def post(self, path: str, body: Mapping[str, Any]) -> Any:
+        try:
+            answer = await self.send("post", path, body)
+        except openai.APIError as error:
+            problem = self._connection.judge(error)
+        except ValueError:
+            problem = RequestError("the server's answer is not JSON")
+        else:
+            self._connection.note_answer()
+            return answer
+        raise problem  # Outside the handlers: the client's error holds the request's headers.
+
+    async def send(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        # The typed `create` methods cost more time per call, and check nothing.
+        content = {} if body is None else {"content": json.dumps(body).encode()}
+        call = getattr(self._client, method)
+        response = await call(path, cast_to=httpx2.Response, options=options, **content)
+        return json.loads(response.content)
+
+
+def _tls_context(arguments: ServerArguments) -> ssl.SSLContext:
+    if not arguments.ca_cert_path:
+        return httpx2.create_ssl_context(verify=arguments.verify_certificate)
+    try:
+        return ssl.create_default_context(cafile=arguments.ca_cert_path)
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error}", key="model_args.ca_cert_path") from None
+
+
+def _hide_queries(record: logging.LogRecord) -> bool:
+    """The HTTP library logs each URL, and a query may hold a key."""
+    record.msg, record.args = re.sub(r"\?\S+", "", record.getMessage()), ()
+    return True

@@ -1,0 +1,113 @@
+"""What the backends know of a server: its address, its model, and what it can be asked."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import attrs
+
+from harness_config import ConfigError, EvaluatorConfig, ModelError, require_extra, suggest
+from harness_config.secrets import redact
+from harness_models.api.address import Address
+from harness_models.api.arguments import ServerArguments
+from harness_models.backend import ModelIdentity
+
+if TYPE_CHECKING:
+    from harness_models.api.connection import Caller, Connection
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+DEFAULT_CONCURRENCY = 16
+# They say how a server is reached, not what it computes.
+_TRANSPORT = {"base_url", "api_key", "api_key_env", "header", "verify_certificate", "ca_cert_path"}
+_PACE = {"num_concurrent", "batch_size", "max_retries", "timeout"}
+
+
+@attrs.frozen
+class ModelCard:
+    """The model's entry under `/models`. Only some servers fill it in."""
+
+    is_vllm: bool = False
+    sources: tuple[str, ...] = ()
+    """The checkpoints behind the served name."""
+    max_model_len: int | None = None
+    meta: Any = None
+
+
+class Server:
+    def __init__(self, config: EvaluatorConfig, *, hosted: bool, chat: bool) -> None:
+        require_extra("openai", needed_by=f"model: {config.model}")
+        self.config, self.hosted, self.chat = config, hosted, chat
+        self.endpoint = "chat/completions" if chat else "completions"
+        self.arguments = ServerArguments.of(config, hosted=hosted)
+        self.address = Address.of(self.arguments, self.endpoint)
+        wanted, limit = self.arguments.num_concurrent, config.batch_limit
+        if limit and self.arguments.batch_size > limit:
+            problem = f"is more than the run's bound of {limit} sequences at once"
+            raise ConfigError(problem, key="model_args.batch_size")
+        if limit and wanted and wanted > limit:
+            message = "num_concurrent is %d, but batch_size allows only %d sequences at once"
+            logging.getLogger(__name__).warning(message, wanted, limit)
+
+    @cached_property
+    def connection(self) -> "Connection":
+        from harness_models.api.connection import Connection
+
+        return Connection(self.address, self.arguments, hosted=self.hosted)
+
+    def map(
+        self,
+        work: Callable[["Caller", Item], Awaitable[Result]],
+        items: Sequence[Item],
+        *,
+        sequences_each: int = 1,
+    ) -> Iterator[tuple[int, Result]]:
+        wanted, limit = self.arguments.num_concurrent, self.config.batch_limit
+        bounds = filter(None, [wanted, limit and limit // sequences_each])
+        return self.connection.map(work, items, min(bounds, default=DEFAULT_CONCURRENCY))
+
+    @cached_property
+    def card(self) -> ModelCard:
+        listing = None if self.hosted else self.connection.find("models")
+        try:
+            cards = {str(card["id"]): card for card in listing["data"]}  # type: ignore[index]
+        except (TypeError, KeyError):
+            return ModelCard()
+        name, is_vllm = (
+            self.arguments.model,
+            any(c.get("owned_by") == "vllm" for c in cards.values()),
+        )
+        if name not in cards and is_vllm:
+            problem = f"{self.address.root} serves only {', '.join(cards)}{suggest(name, cards)}"
+            raise ModelError(problem, key="model_args.model")
+        # A server of one model may answer to any name.
+        card = cards.get(name) or (next(iter(cards.values())) if len(cards) == 1 else {})
+        base = cards.get(str(card.get("parent")), card)
+        sources = (card.get("root"), base.get("root"), card.get("id"))
+        length = base.get("max_model_len")
+        return ModelCard(
+            is_vllm,
+            tuple(dict.fromkeys(source for source in sources if isinstance(source, str))),
+            length if isinstance(length, int) else None,
+            card.get("meta"),
+        )
+
+    @cached_property
+    def window(self) -> int | None:
+        wanted, served = self.arguments.max_length, self.card.max_model_len
+        if wanted and served and wanted > served:
+            problem = f"is more than the server's window of {served} tokens"
+            raise ConfigError(problem, key="model_args.max_length")
+        return wanted or served
+
+    def identity(self, **more: Any) -> ModelIdentity:
+        """It asks the server, since one name and address may serve other weights tomorrow."""
+        arguments = attrs.asdict(self.arguments)
+        fingerprint = {
+            "backend": self.endpoint,
+            "address": self.address.root,
+            "card": attrs.asdict(self.card),
+            "arguments": {k: v for k, v in arguments.items() if k not in _TRANSPORT | _PACE},
+        }
+        return ModelIdentity(self.arguments.model, redact(fingerprint | more))

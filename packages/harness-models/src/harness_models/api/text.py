@@ -1,0 +1,83 @@
+"""Servers that are sent text: chat servers, and completions without a tokenizer."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+from harness_config import ConfigError
+from harness_models.api.arguments import TOKENIZER_FILES
+from harness_models.api.server import Server
+from harness_models.api.writer import Order, Writer
+from harness_models.backend import ModelIdentity
+from harness_models.replies import ReplyReader
+from harness_models.requests import Failure, Generate, Reply, Request
+from harness_models.token_backend import check_room
+
+_TOKEN_ARGUMENTS = (*TOKENIZER_FILES, "add_bos_token", "prefix_token_id", "batch_size")
+_TEMPLATE_ARGUMENTS = ("chat_template_args", "enable_thinking")
+
+
+class TextBackend:
+    """It can only generate, and a prompt that is too long is the server's to refuse."""
+
+    def __init__(self, server: Server) -> None:
+        self._server, self._writer = server, Writer(server)
+        arguments, config = server.arguments, server.config
+        because = "on a chat server" if server.chat else "without a tokenizer"
+        arguments.refuse(*_TOKEN_ARGUMENTS, because=because)
+        if arguments.tokenizer_backend != "none":
+            arguments.refuse("tokenizer_backend", because=because)
+        if config.model_args.get("tokenized_requests"):
+            raise ConfigError(f"cannot be true {because}", key="model_args.tokenized_requests")
+        if server.hosted or not server.chat:
+            arguments.refuse(
+                *_TEMPLATE_ARGUMENTS, because="where there is no template to pass it to"
+            )
+        if isinstance(arguments.think_end_token, int):
+            raise ConfigError(f"must be text {because}", key="model_args.think_end_token")
+        if config.apply_chat_template != server.chat:
+            raise ConfigError(
+                f"must be {json.dumps(server.chat)} {because}", key="apply_chat_template"
+            )
+
+    def identity(self) -> ModelIdentity:
+        return self._server.identity()
+
+    def apply_chat_template(self, messages: Sequence[Mapping[str, str]]) -> str:
+        """The messages as JSON, since the template is the server's to apply."""
+        if messages[-1]["role"] == "assistant" and self._server.hosted:
+            raise ConfigError("OpenAI's chat models cannot continue a reply", key="gen_prefix")
+        return json.dumps([dict(message) for message in messages], ensure_ascii=False)
+
+    def check(self, requests: Sequence[Request]) -> None:
+        if not all(isinstance(request, Generate) for request in requests):
+            remedy = "model: local-completions" if self._server.chat else "model_args.tokenizer"
+            problem = f"this task needs log-likelihoods, and those need {remedy}"
+            raise ConfigError(problem, key="model")
+        if self._server.window:
+            check_room(requests, self._server.window)
+        self._writer.check(requests)
+
+    def respond(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply | Failure]]:
+        self.check(requests)
+        think_end = cast(str | None, self._server.arguments.think_end_token)
+        orders = [
+            Order(self._fields(r.prompt), r.decoding, r.seed, ReplyReader.of(r, think_end))
+            for r in cast(Sequence[Generate], requests)
+        ]
+        return self._writer.write(orders)
+
+    def close(self) -> None:
+        pass
+
+    def _fields(self, prompt: str) -> dict[str, Any]:
+        if not self._server.chat:
+            return {"prompt": prompt}
+        arguments, messages = self._server.arguments, json.loads(prompt)
+        fields: dict[str, Any] = {"messages": messages}
+        if messages[-1]["role"] == "assistant":
+            fields |= {"continue_final_message": True, "add_generation_prompt": False}
+        template = dict(arguments.chat_template_args)
+        if arguments.enable_thinking is not None:
+            template["enable_thinking"] = arguments.enable_thinking
+        return fields | ({"chat_template_kwargs": template} if template else {})

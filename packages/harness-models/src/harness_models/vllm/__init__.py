@@ -1,0 +1,1 @@
+"""vLLM, run in this process."""

@@ -1,0 +1,49 @@
+"""The vllm backend's `model_args`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from harness_config import ConfigError
+from harness_models.arguments import read_arguments
+from harness_models.tokenizer import TokenArguments
+
+# lm-eval's arguments that have no counterpart here, with what to do instead.
+_REFUSED = {
+    "batch_size": "set the top-level batch_size",
+    "max_batch_size": "set the top-level max_batch_size",
+    "device": "set the top-level device",
+    "data_parallel_size": "set the top-level replicas",
+    "max_gen_toks": "set it under gen_kwargs",
+    "truncation_side": "prompts are always cut from the left; remove it",
+    "model": "set pretrained",
+}
+_ALREADY_SO = {"data_parallel_size": 1, "truncation_side": "left"}
+
+
+@attrs.frozen(kw_only=True)
+class VLLMArguments(TokenArguments):
+    """Any other argument goes to `vllm.LLM`."""
+
+    pretrained: str
+    revision: str | None = None
+    dtype: str = "auto"
+    tokenizer: str | None = None
+    tokenizer_revision: str | None = None
+    hf_token: str | None = attrs.field(default=None, repr=False)
+    download_dir: str | None = None
+    max_model_len: int | None = None
+    lora_local_path: str | None = None
+    seed: int = 0
+
+
+def read_vllm_arguments(given: Mapping[str, Any]) -> tuple[VLLMArguments, dict[str, Any]]:
+    arguments, others = read_arguments(VLLMArguments, given)
+    others = {k: v for k, v in others.items() if k not in _ALREADY_SO or v != _ALREADY_SO[k]}
+    for name in _REFUSED.keys() & others:
+        raise ConfigError(f"not supported: {_REFUSED[name]}", key=f"model_args.{name}")
+    for name in ("max_length", "max_model_len"):
+        if (length := getattr(arguments, name)) is not None and length < 4:
+            raise ConfigError(f"expected 4 or more, got {length}", key=f"model_args.{name}")
+    return arguments, others

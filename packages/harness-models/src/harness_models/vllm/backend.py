@@ -1,0 +1,116 @@
+"""The vllm backend up to the point where vLLM is needed. Importing it does not import vLLM."""
+
+import importlib.metadata
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from harness_config import EvaluatorConfig, require_extra
+from harness_config.secrets import redact
+from harness_models.arguments import refuse_unknown
+from harness_models.backend import ModelIdentity
+from harness_models.checkpoints import Checkpoint, find_checkpoint
+from harness_models.decoding import SETTING_NAMES
+from harness_models.echo import echo_job_maker
+from harness_models.jobs import GenerateJob, JobMaker, ScoreJob
+from harness_models.requests import Failure, Generate, Reply, Request
+from harness_models.token_backend import Scored, TokenBackend
+from harness_models.tokenizer import Tokenizer
+from harness_models.vllm.arguments import read_vllm_arguments
+
+if TYPE_CHECKING:
+    from harness_models.vllm.engine import Engine
+
+_SETTINGS = (
+    *("allowed_token_ids", "bad_words", "logit_bias", "min_tokens", "stop_token_ids"),
+    *("frequency_penalty", "presence_penalty", "repetition_penalty"),
+)
+# They say how much memory is used or where files lie, not what is computed.
+_PLACEMENT = ("gpu_memory_utilization", "max_num_seqs", "download_dir", "hf_token")
+
+
+class VLLMBackend(TokenBackend):
+    def __init__(self, config: EvaluatorConfig) -> None:
+        super().__init__(config)
+        require_extra("vllm", needed_by="model: vllm")
+        self._arguments, self._passed_on = read_vllm_arguments(config.model_args)
+
+    def identity(self) -> ModelIdentity:
+        arguments, adapter = self._arguments, self._adapter
+        given = attrs.asdict(arguments) | self._passed_on
+        builds = importlib.metadata.packages_distributions().get("vllm", ())
+        fingerprint = {k: v for k, v in given.items() if k not in _PLACEMENT} | {
+            "pretrained": self._checkpoint.version,
+            "revision": None,
+            "tokenizer": self._tokenizer_source.version,
+            "lora_local_path": adapter and adapter.version,
+            "truncation": self.config.truncation,
+            # It also tells a CPU build, on which `dtype: auto` means something else.
+            "vllm": {name: importlib.metadata.version(name) for name in builds},
+        }
+        return ModelIdentity(
+            arguments.lora_local_path or arguments.pretrained,
+            {"backend": "vllm", "arguments": redact(fingerprint)},
+            self._checkpoint.revision,
+        )
+
+    def apply_chat_template(self, messages: Sequence[Mapping[str, str]]) -> str:
+        return self._tokenizer.apply_chat_template(messages)
+
+    def check(self, requests: Sequence[Request]) -> None:
+        super().check(requests)
+        for decoding in {r.decoding for r in requests if isinstance(r, Generate)}:
+            refuse_unknown(decoding.extra, [*SETTING_NAMES, *_SETTINGS], under="gen_kwargs")
+            self._engine.check(decoding)
+
+    @cached_property
+    def job_maker(self) -> JobMaker:
+        capacity = self._engine.capacity
+        return echo_job_maker(self._tokenizer, self._arguments.max_length or capacity, capacity)
+
+    def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Reply | Failure]]:
+        return self._engine.generate(jobs)
+
+    def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, Scored | Failure]]:
+        return self._engine.score(jobs)
+
+    def close(self) -> None:
+        if engine := vars(self).get("_engine"):
+            engine.close()
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from harness_models.vllm.engine import Engine
+
+        checkpoints = (self._checkpoint, self._tokenizer_source, self._adapter)
+        return Engine(self.config, self._arguments, self._passed_on, *checkpoints)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        arguments, source = self._arguments, self._tokenizer_source
+        where = {"token": arguments.hf_token, "cache_dir": arguments.download_dir}
+        return Tokenizer(source.name, arguments, self.config, revision=source.revision, **where)
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return self._find(self._arguments.pretrained, revision=self._arguments.revision)
+
+    @cached_property
+    def _tokenizer_source(self) -> Checkpoint:
+        name, revision = self._arguments.tokenizer, self._arguments.tokenizer_revision
+        if not name and not revision:
+            return self._checkpoint
+        name = name or self._arguments.pretrained
+        return self._find(name, revision=revision, file="tokenizer_config.json")
+
+    @cached_property
+    def _adapter(self) -> Checkpoint | None:
+        path = self._arguments.lora_local_path
+        return self._find(path, file="adapter_config.json") if path else None
+
+    def _find(self, name: str, **where: Any) -> Checkpoint:
+        arguments = self._arguments
+        token, cache_dir = arguments.hf_token, arguments.download_dir
+        return find_checkpoint(name, token=token, cache_dir=cache_dir, **where)

@@ -1,0 +1,186 @@
+"""Runs jobs on vLLM a step at a time, so that results stream and our own stop rules apply."""
+
+import dataclasses
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import attrs
+from vllm import LLM, EngineArgs, SamplingParams
+from vllm.exceptions import VLLMValidationError
+from vllm.lora.request import LoRARequest
+from vllm.platforms import current_platform
+from vllm.sampling_params import RequestOutputKind
+from vllm.v1.engine.exceptions import EngineDeadError
+
+from harness_config import ConfigError, EvaluatorConfig, ModelError
+from harness_models.arguments import refuse_unknown
+from harness_models.checkpoints import Checkpoint
+from harness_models.decoding import Decoding
+from harness_models.echo import ECHO_OVERHEAD
+from harness_models.jobs import GenerateJob, ScoreJob
+from harness_models.requests import Failure, Reply
+from harness_models.token_backend import Scored
+from harness_models.tokenizer import Tokens, loading
+from harness_models.vllm.arguments import VLLMArguments
+
+Result = TypeVar("Result")
+_MOST_QUEUED = 2048  # Enough to fill any batch, and few enough that results start at once.
+_ENGINE_ARGUMENTS = {field.name for field in dataclasses.fields(EngineArgs)}
+
+
+class Engine:
+    """The weights load at the first job."""
+
+    def __init__(
+        self,
+        config: EvaluatorConfig,
+        arguments: VLLMArguments,
+        passed_on: Mapping[str, Any],
+        model: Checkpoint,
+        tokenizer: Checkpoint,
+        adapter: Checkpoint | None,
+    ) -> None:
+        known = {*_ENGINE_ARGUMENTS, *inspect.signature(LLM).parameters}
+        refuse_unknown(passed_on, known | {*attrs.fields_dict(VLLMArguments)}, under="model_args")
+        device = current_platform.device_type
+        if config.device not in ("auto", device, f"{device}:0"):
+            problem = f"this vLLM runs on {device}; choose among GPUs with CUDA_VISIBLE_DEVICES"
+            raise ConfigError(problem, key="device")
+        self._arguments, self._batch_limit = arguments, config.batch_limit
+        self._adapter = adapter and LoRARequest("adapter", 1, adapter.name)
+        self._ids = map(str, itertools.count())
+        self._options = {
+            "model": model.name,
+            "revision": model.revision,
+            "tokenizer": tokenizer.name,
+            "tokenizer_revision": tokenizer.revision,
+            # Half precision is slow on most CPUs, and hf uses float32 there too.
+            "dtype": "float32"
+            if arguments.dtype == "auto" and device == "cpu"
+            else arguments.dtype,
+            "trust_remote_code": arguments.trust_remote_code or config.trust_remote_code,
+            "hf_token": arguments.hf_token,
+            "download_dir": arguments.download_dir,
+            "max_model_len": arguments.max_model_len,
+            "seed": arguments.seed,
+            "enable_lora": adapter is not None,
+            **passed_on,
+        }
+
+    @cached_property
+    def capacity(self) -> int:
+        """The most tokens in one sequence. It leaves `max_length` whole for scoring if it can."""
+        options = {k: v for k, v in self._options.items() if k in _ENGINE_ARGUMENTS}
+        with loading(self._arguments.pretrained):
+            model = EngineArgs(**options).create_model_config()
+        if model.is_encoder_decoder:
+            raise ConfigError("an encoder-decoder model needs model: hf", key="model")
+        most, wanted = int(model.max_model_len), self._arguments.max_length
+        if wanted and wanted > most:
+            problem = f"is more than the model's window of {most} tokens"
+            raise ConfigError(problem, key="model_args.max_length")
+        return min(most, wanted + ECHO_OVERHEAD) if wanted else most
+
+    def check(self, decoding: Decoding) -> None:
+        try:
+            self._sampling(decoding, None, ())
+        except (TypeError, ValueError, VLLMValidationError) as error:
+            raise ConfigError(str(error), key="gen_kwargs") from None
+
+    def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Reply | Failure]]:
+        written: dict[int, list[int]] = {}
+
+        def read(index: int, output: Any) -> Reply | None:
+            job, news, tokens = jobs[index], output.outputs[0], written.setdefault(index, [])
+            for token in news.token_ids:
+                tokens.append(token)
+                if job.has_stopped(tokens):
+                    return job.reply(written.pop(index))
+            if news.finish_reason == "stop":  # At an end token that only vLLM knew of.
+                job = attrs.evolve(job, end_tokens=frozenset(tokens[-1:]))
+            return job.reply(written.pop(index)) if output.finished else None
+
+        prompts = ((j.prompt, self._sampling(j.decoding, j.seed, j.end_tokens)) for j in jobs)
+        return self._run(prompts, read)
+
+    def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, Scored | Failure]]:
+        def read(index: int, output: Any) -> Scored:
+            job = jobs[index]
+            rows = zip(output.prompt_logprobs[job.start :], job.continuation.tolist(), strict=True)
+            chosen = [row[token] for row, token in rows]
+            return Scored(math.fsum(c.logprob for c in chosen), all(c.rank == 1 for c in chosen))
+
+        echo = SamplingParams(
+            temperature=0,
+            max_tokens=1,
+            prompt_logprobs=1,
+            detokenize=False,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+        )
+        return self._run(((job.tokens, echo) for job in jobs), read)
+
+    def close(self) -> None:
+        if engine := vars(self).pop("_engine", None):
+            engine.engine_core.shutdown()
+
+    @cached_property
+    def _engine(self) -> Any:
+        with loading(self._arguments.pretrained):
+            return LLM(**self._options | {"max_model_len": self.capacity}).llm_engine
+
+    def _sampling(self, decoding: Decoding, seed: int | None, ends: Iterable[int]) -> Any:
+        extra = dict(decoding.extra)
+        extra["stop_token_ids"] = [*ends, *extra.get("stop_token_ids", ())]
+        return SamplingParams.from_optional(
+            max_tokens=decoding.max_tokens,
+            temperature=decoding.temperature,
+            top_p=decoding.top_p,
+            top_k=decoding.top_k,
+            min_p=decoding.min_p,
+            seed=None if seed is None else (seed + self._arguments.seed) % 2**31,
+            detokenize=False,
+            output_kind=RequestOutputKind.DELTA,
+            **extra,
+        )
+
+    def _run(
+        self, prompts: Iterable[tuple[Tokens, Any]], read: Callable[[int, Any], Result | None]
+    ) -> Iterator[tuple[int, Result | Failure]]:
+        """`read` sees each output of a request, until it gives a result."""
+        engine, waiting = self._engine, enumerate(prompts)
+        running: dict[str, int] = {}
+        try:
+            while True:
+                room = (self._batch_limit or _MOST_QUEUED) - len(running)
+                for index, (tokens, sampling) in itertools.islice(waiting, room):
+                    running[self._add(tokens, sampling)] = index
+                if not running:
+                    return
+                for output in engine.step():
+                    if (name := output.request_id) not in running:
+                        continue
+                    if (finish := output.outputs[0].finish_reason) in ("abort", "error"):
+                        yield running.pop(name), Failure(f"vLLM ended the request: {finish}")
+                    elif (result := read(running[name], output)) is not None:
+                        if not output.finished:
+                            engine.abort_request([name])
+                        yield running.pop(name), result
+        except EngineDeadError:
+            running.clear()
+            raise ModelError("vLLM's engine died; its own log above says why") from None
+        finally:
+            if running:
+                engine.abort_request(list(running))
+
+    def _add(self, tokens: Tokens, sampling: Any) -> str:
+        name = next(self._ids)
+        try:
+            (prompt,) = self._engine.renderer.render_cmpl([{"prompt_token_ids": tokens.tolist()}])
+            self._engine.add_request(name, prompt, sampling, lora_request=self._adapter)
+        except (ValueError, VLLMValidationError) as error:
+            raise ModelError(f"vLLM refuses a request: {error}") from None
+        return name

@@ -6,48 +6,12 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import attrs
-
 from harness_config import ConfigError, TaskError, suggest
-from harness_tasks.folders import YAML_SUFFIXES, Entry, Folder, task_files
+from harness_tasks.folders import YAML_SUFFIXES, Entry, Folder, Scope, task_files
 from harness_tasks.members import Selection, merge, select_source
 from harness_tasks.sources import Reader, Source
 
 BUILTIN_SUITES = (Path(__file__).parent / "task_suites").resolve()
-
-
-@attrs.frozen
-class Scope:
-    """Folders in which names are looked up. The first that has a name wins."""
-
-    folders: tuple[Folder, ...]
-    reader: Reader
-
-    def lookup(self, name: str) -> list[Source]:
-        """The task or group of that name, or the tasks with that tag."""
-        for folder in self.folders:
-            if entries := folder.find(name):
-                return [self._read(entries)]
-        # A tag, or a name set by an included file, shows only once every file is parsed.
-        for folder in self.folders:
-            if entries := folder.index.entries.get(name, []):
-                return [self._read(entries)]
-        for folder in self.folders:
-            if tagged := folder.index.tags.get(name):
-                return [source for task in sorted(tagged) for source in self.lookup(task)]
-        return []
-
-    def entries(self) -> dict[str, Entry]:
-        indexes = [folder.index for folder in reversed(self.folders)]
-        tags = {tag: Entry(tag, "tag", None) for index in indexes for tag in index.tags}
-        return tags | {name: same[0] for index in indexes for name, same in index.entries.items()}
-
-    def _read(self, entries: Sequence[Entry]) -> Source:
-        first, *shadowed = entries
-        assert first.path is not None
-        source = next(s for s in self.reader.read(first.path).definitions() if s.name == first.name)
-        notes = (f"{e.path} also defines {e.name!r}; {first.path} is used" for e in shadowed)
-        return attrs.evolve(source, warnings=(*source.warnings, *notes))
 
 
 class Catalog:

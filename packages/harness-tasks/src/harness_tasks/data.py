@@ -3,7 +3,7 @@
 import functools
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ from harness_tasks.options import read_options
 from harness_tasks.schema import Invalid
 from harness_tasks.spec import TaskSpec
 from harness_tasks.splits import LoadedSplit, ParquetSplit, Split, TextSplit
-from harness_tasks.text_files import read_csv, read_json
+from harness_tasks.text_files import Rows, read_csv, read_json
 
 Splits = Mapping[str, Split]
+_READERS: dict[str, Callable[..., Rows]] = {"csv": read_csv, "json": read_json}
 # Keys of dataset_kwargs that change nothing about the rows.
 _NO_EFFECT = ("trust_remote_code", "verification_mode", "streaming", "download_mode", "num_proc")
 
@@ -122,7 +123,7 @@ def _matches(base: Path, pattern: str) -> list[Path]:
 
 
 def _own_split(spec: TaskSpec, kind: str, files: tuple[Path, ...], kwargs: dict[str, Any]) -> Split:
-    read = {"csv": read_csv, "json": read_json}.get(kind, lambda path: None)
+    read = _READERS.get(kind, lambda path: [])
     try:
         options = read_options(read, kwargs, skip=1)
     except Invalid as error:

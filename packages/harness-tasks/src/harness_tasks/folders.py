@@ -1,9 +1,9 @@
-"""Which tasks, groups and tags a folder of task files defines."""
+"""Which tasks, groups and tags the folders of task files define."""
 
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -110,3 +110,37 @@ class Folder:
             return self._reader.read(file).definitions()
         except TaskError:
             return self._reader.salvage(file).definitions()
+
+
+@attrs.frozen
+class Scope:
+    """Folders in which names are looked up. The first that has a name wins."""
+
+    folders: tuple[Folder, ...]
+    reader: Reader
+
+    def lookup(self, name: str) -> list[Source]:
+        """The task or group of that name, or the tasks with that tag."""
+        for folder in self.folders:
+            if entries := folder.find(name):
+                return [self._read(entries)]
+        # A tag, or a name set by an included file, shows only once every file is parsed.
+        for folder in self.folders:
+            if entries := folder.index.entries.get(name, []):
+                return [self._read(entries)]
+        for folder in self.folders:
+            if tagged := folder.index.tags.get(name):
+                return [source for task in sorted(tagged) for source in self.lookup(task)]
+        return []
+
+    def entries(self) -> dict[str, Entry]:
+        indexes = [folder.index for folder in reversed(self.folders)]
+        tags = {tag: Entry(tag, "tag", None) for index in indexes for tag in index.tags}
+        return tags | {name: same[0] for index in indexes for name, same in index.entries.items()}
+
+    def _read(self, entries: Sequence[Entry]) -> Source:
+        first, *shadowed = entries
+        assert first.path is not None
+        source = next(s for s in self.reader.read(first.path).definitions() if s.name == first.name)
+        notes = (f"{e.path} also defines {e.name!r}; {first.path} is used" for e in shadowed)
+        return attrs.evolve(source, warnings=(*source.warnings, *notes))

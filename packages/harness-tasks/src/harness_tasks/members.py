@@ -1,22 +1,18 @@
 """Expands groups into their tasks, and joins selections."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol
+from collections.abc import Iterable, Iterator
 
 import attrs
 
 from harness_config import TaskError, suggest
+from harness_tasks.folders import Scope
 from harness_tasks.groups import GROUP_KEYS, Group, read_group
 from harness_tasks.sources import Source
 from harness_tasks.spec import TaskSpec, read_task
 
 MAX_GROUP_DEPTH = 16
 MAX_MEMBERS = 50_000
-
-
-class Names(Protocol):
-    def lookup(self, name: str) -> list[Source]: ...
-    def entries(self) -> Mapping[str, object]: ...
+_DATA_KEYS = frozenset({"dataset_path", "custom_dataset"})
 
 
 @attrs.frozen
@@ -25,8 +21,8 @@ class Selection:
     groups: tuple[Group, ...] = ()
 
 
-def select_source(source: Source, names: Names) -> Selection:
-    return _Expansion(names).select(source, Source(source.path), ())
+def select_source(source: Source, scope: Scope) -> Selection:
+    return _Expansion(scope).select(source, Source(source.path), ())
 
 
 def merge(parts: Iterable[Selection]) -> Selection:
@@ -64,7 +60,7 @@ def _refuse_conflict(first: TaskSpec, second: TaskSpec) -> None:
 
 @attrs.define
 class _Expansion:
-    names: Names
+    scope: Scope
     count: int = 0
 
     def select(self, source: Source, overrides: Source, chain: tuple[str, ...]) -> Selection:
@@ -95,26 +91,30 @@ class _Expansion:
             raise group.error("a task joins others with `tag`; `group` makes it a group", "group")
         if not listed or not isinstance(listed, str | list):
             raise group.error("expected a list of the group's members", "task")
-        nothing = Source(group.path)
         for index, item in enumerate([listed] if isinstance(listed, str) else listed):
-            entry = group.item("task", index) if isinstance(item, dict) else nothing
-            if entry is nothing and not isinstance(item, str):
-                raise group.error(f"expected a name or a mapping, got {item!r}", "task", index)
-            name = item if entry is nothing else entry.name
-            is_inline_group = entry.is_group and "task" in entry.values
-            if not is_inline_group and (found := self.names.lookup(name)):
-                yield from ((source, entry.without(*GROUP_KEYS[:-1])) for source in found)
-            elif (
-                is_inline_group
-                or (_DATA_KEYS & {*entry.values, *group.values}
-                and entry is not nothing)
-            ):
-                renamed = {"group" if entry.is_group else "task": f"{group.name}::{name}"}
-                inline = entry.updated(Source(group.path, renamed))
-                yield inline, nothing if is_inline_group else inline
+            if isinstance(item, dict):
+                entry = self.scope.reader.with_includes(group.item("task", index))
+                name, found = entry.name, self._described(group, entry)
+            elif isinstance(item, str):
+                name, found = (
+                    item,
+                    [(member, Source(group.path)) for member in self.scope.lookup(item)],
+                )
             else:
-                near = suggest(name, self.names.entries())
+                raise group.error(f"expected a name or a mapping, got {item!r}", "task", index)
+            if not found:
+                near = suggest(name, self.scope.entries())
                 raise group.error(f"no task, group or tag {name!r}{near}", "task", index)
+            yield from found
 
-
-_DATA_KEYS = frozenset({"dataset_path", "custom_dataset"})
+    def _described(self, group: Source, entry: Source) -> list[tuple[Source, Source]]:
+        """A member given as a mapping: a known name with overrides, or a new task or group."""
+        key = "group" if entry.is_group else "task"
+        inline = entry.updated(Source(group.path, {key: f"{group.name}::{entry.name}"}))
+        if entry.is_group and "task" in entry.values:
+            return [(inline, Source(group.path))]
+        overrides = entry.without(*(set(GROUP_KEYS) - {"metadata"}))
+        if known := self.scope.lookup(entry.name):
+            return [(member, overrides) for member in known]
+        has_data = not entry.is_group and _DATA_KEYS & {*entry.values, *group.values}
+        return [(inline, overrides)] if has_data else []

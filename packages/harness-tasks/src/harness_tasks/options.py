@@ -21,7 +21,7 @@ def read_options(
     options = {key: value for key, value in given.items() if value is not None}
     for key, value in options.items():
         if key in named:
-            _check_value(named[key], value)
+            options[key] = _read_value(named[key], value)
         elif all(p.kind is not p.VAR_KEYWORD for p in parameters):
             raise Invalid(f"unknown option{suggest(key, named)}", key)
     for key, parameter in named.items():
@@ -30,9 +30,11 @@ def read_options(
     return options
 
 
-def _check_value(parameter: inspect.Parameter, value: Any) -> None:
+def _read_value(parameter: inspect.Parameter, value: Any) -> Any:
     key = parameter.name
     kind = list if parameter.default == () else parameter.annotation
+    if kind is bool and isinstance(value, str) and value.split()[:1] == ["true"]:
+        return True  # Some stock files have stray lines under a `true`, which make it text.
     if kind in (bool, int, str, list) and type(value) is not kind:
         raise Invalid(f"expected {kind.__name__}, got {value!r}", key)
     if key.startswith("regex"):
@@ -41,3 +43,4 @@ def _check_value(parameter: inspect.Parameter, value: Any) -> None:
                 re.compile(pattern)
             except (re.error, TypeError, OverflowError, RecursionError) as error:
                 raise Invalid(f"not a regular expression: {error}: {pattern!r}", key) from None
+    return value

@@ -64,8 +64,12 @@ def _under(key: Key, value: Any, kind: Any) -> Any:
         raise Invalid(str(error), key, *error.keys) from None
 
 
+def _shown(value: Any) -> str:
+    return str(value) if isinstance(value, Function) else repr(value)[:60]
+
+
 def _mismatch(value: Any, expected: str) -> Invalid:
-    shown = _KINDS[type(value)] if isinstance(value, list | dict) else repr(value)[:60]
+    shown = _KINDS[type(value)] if isinstance(value, list | dict) else _shown(value)
     needs_quotes = "text" in expected and not isinstance(value, list | Function | None)
     return Invalid(f"expected {expected}, got {shown}{'; put it in quotes' * needs_quotes}")
 
@@ -130,10 +134,14 @@ def _fields(cls: Any) -> "dict[str, attrs.Attribute[Any]]":
     return {f.name: f for f in attrs.fields(cls) if f.eq and f.name != "options"}
 
 
+def _is_a(generic: object, annotation: object) -> bool:
+    return typing.get_origin(annotation) is generic
+
+
 _converter = cattrs.BaseConverter(detailed_validation=False)
 _converter.register_structure_hook_factory(lambda kind: kind is not Any, _one_of_types)
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _one_of_types(_kind))
-_converter.register_structure_hook_func(lambda t: typing.get_origin(t) is Literal, _choice)
-_converter.register_structure_hook_func(lambda t: typing.get_origin(t) is tuple, _several)
+_converter.register_structure_hook_func(functools.partial(_is_a, Literal), _choice)
+_converter.register_structure_hook_func(functools.partial(_is_a, tuple), _several)
 _converter.register_structure_hook_func(lambda t: attrs.has(t) and t is not Function, _object)

@@ -103,7 +103,7 @@ class Reader:
     def __init__(self) -> None:
         self._texts: dict[Path, bytes] = {}
         self._sources: dict[Path, Source] = {}
-        self._resolved: dict[tuple[str, str], Path] = {}
+        self._resolved: dict[tuple[Path, str], Path] = {}
 
     def text(self, path: Path) -> bytes:
         if path not in self._texts:
@@ -114,13 +114,16 @@ class Reader:
         if path not in self._sources:
             values, warnings = yaml_file.parse(self.text(path), path)
             own = Source(path, values, dict.fromkeys(values, Origin(path)), warnings)
-            merged = Source(path)
-            for included in self._includes(own, (*chain, path)):
-                merged = merged.updated(self.read(included, (*chain, path)))
-            if "task" in values or "group" in values:
-                merged = merged.without("family")
-            self._sources[path] = merged.updated(own.without("include"))
+            self._sources[path] = self.with_includes(own, (*chain, path))
         return self._sources[path]
+
+    def with_includes(self, own: Source, chain: tuple[Path, ...] = ()) -> Source:
+        merged = Source(own.path)
+        for included in self._includes(own, chain):
+            merged = merged.updated(self.read(included, chain))
+        if "task" in own.values or "group" in own.values:
+            merged = merged.without("family")
+        return merged.updated(own.without("include"))
 
     def salvage(self, path: Path, seen: set[Path] | None = None) -> Source:
         """What can be read of a broken file's name and tags, so that it does not just vanish."""
@@ -154,11 +157,11 @@ class Reader:
         return paths
 
     def _find(self, source: Source, name: str) -> Path:
-        folder = str(source.path).rpartition(os.sep)[0]
+        folder = source.file_of("include").parent
         if (folder, name) not in self._resolved:
-            path = Path(os.path.realpath(source.path.parent / name))
+            path = Path(os.path.realpath(folder / name))
             if not os.path.isfile(path):  # noqa: PTH113  (pathlib raises on an overlong name)
-                near = suggest(name, (file.name for file in source.path.parent.iterdir()))
+                near = suggest(name, (file.name for file in folder.iterdir()))
                 raise source.error(f"no file {path}{near}", "include")
             self._resolved[folder, name] = path
         return self._resolved[folder, name]

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jinja2
-from jinja2.sandbox import SandboxedEnvironment, SecurityError
+from jinja2.exceptions import SecurityError
+from jinja2.sandbox import SandboxedEnvironment
 
 from harness_config import suggest
 from harness_tasks.records import Document

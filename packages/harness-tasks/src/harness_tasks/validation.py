@@ -1,5 +1,6 @@
 """Checks a task without a model or a network: its files, then its data if that is on this disk."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -66,10 +67,9 @@ def _check_documents(
 ) -> list[str]:
     task = Task(spec, config, splits)
     docs = task.documents.of(spec.eval_split)
-    if config.samples:
-        pick_documents(spec, config, docs)
-    task.build([0])
-    ids = range(0, len(docs), -(-len(docs) // _MAX_TARGETS))
+    ids = pick_documents(spec, config, docs)
+    task.build(ids[:1])
+    ids = ids[:: math.ceil(len(ids) / _MAX_TARGETS)]
     targets = each_document(spec, task.target, ((i, docs[i]) for i in ids))
     if spec.output_type != "generate_until" or spec.doc_to_choice is not None:
         return task.warnings
@@ -83,6 +83,8 @@ def _unreachable_targets(
     until = config.gen_kwargs.get("until", spec.generation["until"])
     stops = [stop for stop in stop_strings(until) if stop and isinstance(stop, str)]
     matching = [metric for metric in spec.metrics if metric.metric == "exact_match"]
+    if not matching and not spec.process_results:
+        return []  # Another metric may not compare the two at all.
     ignored = [p for metric in matching for p in metric.options.get("regexes_to_ignore") or ()]
     blocked = []
     for doc_id, target in targets.items():

@@ -21,7 +21,7 @@ class _Loader(yaml.CSafeLoader):
         self.path, self.depth = path, 0
 
     # The parser recurses in C and calls these two around each node; it has no limit of its own.
-    def descend_resolver(self, *_: Any) -> None:  # type: ignore[override]
+    def descend_resolver(self, *_: Any) -> None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise TaskError(f"nested over {MAX_DEPTH} deep", file=self.path)
@@ -58,7 +58,7 @@ def parse(text: bytes, path: Path) -> tuple[dict[str, Any], tuple[str, ...]]:
         if not isinstance(root, yaml.MappingNode):
             raise TaskError("expected a mapping of keys, such as 'task: my_task'", file=path)
         warnings = _inspect(root, path)
-        values = loader.construct_document(root)  # type: ignore[no-untyped-call]
+        values = loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, path) from None
     except yaml.reader.ReaderError as error:

@@ -172,25 +172,16 @@ class EvaluatorConfig:
     @classmethod
     def load(cls, path: Path | str | None, flags: Mapping[str, Any]) -> Self:
         """Merge the command line over a YAML file over the defaults. Mappings merge by key."""
-        for key in flags.keys() - SETTINGS:
-            raise ConfigError(f"unknown key{suggest(key, SETTINGS)}", key=key)
         stored: dict[str, Any] = {}
         lines: dict[str, int] = {}
         if path is not None:
             from harness_config.yaml_file import read_config_file
 
             stored, lines = read_config_file(Path(path), SETTINGS.values())
-        if flags.keys() & _PICKERS:
-            # The command line's choice of documents replaces the file's, however each spells it.
-            stored = {key: value for key, value in stored.items() if key not in _PICKERS}
-
-        merged, origins = dict(stored), dict.fromkeys(stored, str(path))
-        for key, value in flags.items():
-            origins[key] = "command line"
-            if SETTINGS[key].read is values.mapping and stored.get(key):
-                value = [stored[key], value]
-                origins[key] = f"command line over {path}"
-            merged[key] = None if _means_unset(key, value) else value
+        flags = {key: None if _means_unset(key, value) else value for key, value in flags.items()}
+        merged = _merge(stored, flags)
+        origins = {key: "command line" if key in flags else str(path) for key in merged}
+        origins |= {k: f"command line over {path}" for k in flags if merged[k] is not flags[k]}
         try:
             return cls(**merged, origins=origins)
         except ConfigError as error:
@@ -198,9 +189,13 @@ class EvaluatorConfig:
                 error.file, error.line = path, lines[error.key]
             raise
 
+    def updated(self, settings: Mapping[str, Any]) -> Self:
+        """These settings over this config's, by the rules of `load`."""
+        return type(self)(**_merge(self._values(), settings))
+
     def to_public_dict(self) -> dict[str, Any]:
         """Every setting as JSON values, with secrets left out."""
-        public: dict[str, Any] = secrets.redact({key: getattr(self, key) for key in SETTINGS})
+        public: dict[str, Any] = secrets.redact(self._values())
         return public
 
     def to_yaml(self) -> str:
@@ -218,7 +213,10 @@ class EvaluatorConfig:
 
     def scrub(self, text: str) -> str:
         """The text with this config's secrets masked."""
-        return secrets.scrub(text, {key: getattr(self, key) for key in SETTINGS})
+        return secrets.scrub(text, self._values())
+
+    def _values(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in SETTINGS}
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{key}={value!r}" for key, value in self.to_public_dict().items())
@@ -229,8 +227,22 @@ SETTINGS = settings_of(EvaluatorConfig)
 _PICKERS = ("limit", "subset", "samples")
 
 
+def _merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(lower)
+    if any(upper.get(key) for key in _PICKERS):
+        # One choice of documents replaces another, however each is spelt.
+        merged = {key: value for key, value in lower.items() if key not in _PICKERS}
+    for key, value in upper.items():
+        if key not in SETTINGS:
+            raise ConfigError(f"unknown key{suggest(key, SETTINGS)}", key=key)
+        by_key = SETTINGS[key].read is values.mapping and lower.get(key)
+        merged[key] = [lower[key], value or {}] if by_key else value
+    return merged
+
+
 def _means_unset(key: str, value: Any) -> bool:
-    return SETTINGS[key].default is None and isinstance(value, str) and value in ("none", "null")
+    optional = key in SETTINGS and SETTINGS[key].default is None
+    return optional and isinstance(value, str) and value.lower() in ("none", "null")
 
 
 def _flow(value: Any) -> str:

@@ -1,0 +1,56 @@
+"""What is settled before a model is involved, alike under pytest, the command and Python."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from harness_config import ConfigError, EvaluatorConfig, MissingDataError, suggest
+from harness_runner.seeding import seeded
+from harness_tasks import Catalog, Registry, Selection, TaskSpec, Validation, load_task, validate
+
+if TYPE_CHECKING:
+    from harness_runner.gates import Gates
+
+
+def select(config: EvaluatorConfig, catalog: Catalog | None = None) -> Selection:
+    if not config.tasks:
+        raise ConfigError("name at least one task; `harness ls` lists them", key="tasks")
+    selection = (catalog or Catalog(config.include_path)).select(config.tasks)
+    check_samples(config, selection)
+    return selection
+
+
+def check_samples(config: EvaluatorConfig, selection: Selection) -> None:
+    names = [spec.name for spec in selection.tasks]
+    for name in (config.samples or {}).keys() - names:
+        raise ConfigError(
+            f"{name!r} is not a task of this run{suggest(name, names)}", key="samples"
+        )
+
+
+def gates_for(config: EvaluatorConfig, selection: Selection, registry: Registry) -> "Gates | None":
+    if not (config.expect or config.baseline):
+        return None
+    from harness_runner.gates import Gates
+
+    return Gates(config, selection, registry)
+
+
+def validated(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Validation:
+    validation = validate(spec, config, registry)
+    if not config.check_integrity:
+        return validation
+    try:
+        with seeded(config.seed):
+            load_task(spec, config, registry).examples(every=True)
+    except MissingDataError as error:
+        if config.on_missing_data == "fail":
+            raise
+        return Validation(False, (*validation.warnings, str(error)))
+    return Validation(True, validation.warnings)
+
+
+def tally(validations: Sequence[Validation]) -> str:
+    total, without = len(validations), sum(not validation.with_data for validation in validations)
+    return (
+        f"{total} {'task' if total == 1 else 'tasks'} valid, {without} checked without their data"
+    )

@@ -1,0 +1,99 @@
+"""The `harness` command. It imports a subcommand's code only to run it, so `--help` is quick."""
+
+import argparse
+import gc
+import logging
+import os
+import pkgutil
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_config import EvaluatorConfig, HarnessError
+from harness_config.config import SETTINGS
+from harness_runner import __version__
+from harness_runner.commands import ExitCode
+from harness_runner.options import argparse_keywords, given_settings
+
+_RESCORE_SETTINGS = (
+    *("tasks", "include_path", "output_path", "bootstrap_iters", "confirm_run_unsafe_code"),
+    *("expect", "baseline", "report"),
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
+        words.insert(0, "run")
+    arguments = _parser().parse_args(words or ["--help"])
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    config = EvaluatorConfig()
+    try:
+        config = EvaluatorConfig.load(getattr(arguments, "config", None), given_settings(arguments))
+        command = pkgutil.resolve_name(f"harness_runner.commands.{arguments.command}:main")
+        code: int = command(config, arguments)
+        sys.stdout.flush()
+        return code
+    except HarnessError as error:
+        print(f"harness: error: {config.scrub(str(error))}", file=sys.stderr)
+        return ExitCode.ERROR
+    except KeyboardInterrupt:
+        return ExitCode.INTERRUPTED
+    except BrokenPipeError:  # As in `harness ls | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.OK
+    except Exception:
+        print(config.scrub(traceback.format_exc()), file=sys.stderr)
+        return ExitCode.ERROR
+    finally:
+        if argv is None:
+            gc.freeze()  # Spares the exit a search for cycles through all of torch.
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "harness",
+        description="Evaluate language models.",
+        epilog="`run` may be left out: harness --model_args pretrained=gpt2 --tasks babi_fresh",
+    )
+    parser.add_argument("--version", action="version", version=f"harness-runner {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, help: str, settings: Sequence[str]) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=help, description=help)
+        if settings:
+            sub.add_argument(
+                "--config", "-C", type=Path, help="A YAML file of settings. Flags win."
+            )
+        for setting in map(SETTINGS.__getitem__, settings):
+            flags = [f"--{setting.name}", f"--{setting.name.replace('_', '-')}", setting.short_flag]
+            keywords = argparse_keywords(setting, spaced_lists=True)
+            sub.add_argument(*dict.fromkeys(filter(None, flags)), **keywords)
+        return sub
+
+    command("run", "Evaluate a model on tasks.", [*SETTINGS])
+    command("validate", "Check tasks, without a model or a network.", [*SETTINGS])
+
+    ls = command("ls", "List tasks, groups and tags.", ["include_path"])
+    ls.add_argument(
+        "what", nargs="?", default="tasks", choices=["tasks", "subtasks", "groups", "tags"]
+    )
+
+    prompts = command("prompts", "Write prompts and targets, without loading a model.", [*SETTINGS])
+    prompts.add_argument("--split", help="The split to render. Default: the evaluated one.")
+    prompts.add_argument("--file", type=Path, help="Write here; a .jsonl file gets JSON lines.")
+
+    folder = "An output_path or a results file, ours or lm-eval's."
+    compare = command("compare", "Compare runs with the first, document by document.", [])
+    compare.add_argument("runs", nargs="+", type=Path, metavar="RUN", help=folder)
+    compare.add_argument("--format", default="table", choices=["table", "markdown", "json"])
+
+    about = "Score saved replies again with today's filters and metrics, without a model."
+    rescore = command("rescore", about, _RESCORE_SETTINGS)
+    rescore.add_argument("run", type=Path, metavar="RUN", help=folder)
+
+    report = command("report", "Write a self-contained HTML report.", [])
+    report.add_argument("runs", nargs="+", type=Path, metavar="RUN", help=folder)
+    report.add_argument("--file", "-o", type=Path, default=Path("report.html"), help="Write here.")
+    return parser

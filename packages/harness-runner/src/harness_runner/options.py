@@ -1,0 +1,23 @@
+"""The settings as command-line options, for the `harness` command and for pytest."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from harness_config.config import SETTINGS
+from harness_config.settings import Setting
+
+
+def argparse_keywords(setting: Setting, *, spaced_lists: bool) -> dict[str, Any]:
+    """With `spaced_lists`, one option takes several words. Under pytest they would be paths."""
+    keywords: dict[str, Any] = {"help": setting.help.replace("%", "%%"), "default": None}
+    if setting.is_switch:
+        return keywords | {"nargs": "?", "const": "true", "metavar": "VALUE"}
+    if setting.takes_many:
+        keywords |= {"action": "extend", "nargs": "+"} if spaced_lists else {"action": "append"}
+    return keywords | {"metavar": "VALUE"}
+
+
+def given_settings(namespace: argparse.Namespace, prefix: str = "") -> Mapping[str, Any]:
+    values = {name: getattr(namespace, prefix + name, None) for name in SETTINGS}
+    return {name: value for name, value in values.items() if value is not None}

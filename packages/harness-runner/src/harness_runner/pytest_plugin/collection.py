@@ -1,0 +1,123 @@
+"""Task files become items. Collecting a task validates it."""
+
+import re
+from collections.abc import Generator, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness_config import HarnessError, TaskError
+from harness_runner import checks
+from harness_runner.pytest_entry import SUITES_FOLDER
+from harness_runner.pytest_plugin.items import TaskItem
+from harness_runner.pytest_plugin.shared import Shared
+from harness_tasks import Selection, TaskSpec
+from harness_tasks.members import merge
+
+_SAVED_CONFIG = re.compile(r"config_\d{4}-\d\d-\d\dT[\d.-]+\.yaml")
+
+
+class Collection:
+    def __init__(self, shared: Shared) -> None:
+        self.shared = shared
+        self.selections: dict[Path, Selection] = {}
+        self.select_file = cache(shared.catalog.select_file)
+        if shared.by_name and not shared.paths:
+            shared.config.args = []  # The named tasks, and not the project's other tests.
+
+    def claim(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        """By place alone, never by content: a broken task must not vanish."""
+        shared, run_config = self.shared, self.shared.config.option.eval_config
+        if shared.by_name or _SAVED_CONFIG.fullmatch(path.name):
+            return None
+        if run_config and path.resolve() == run_config.resolve():
+            return None
+        if SUITES_FOLDER in path.parent.parts or (shared.has_options and self.is_named(path)):
+            return TaskFile.from_parent(parent, path=path, collection=self)
+        return None
+
+    def is_named(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(named) for named in self.shared.paths)
+
+    def items(self, parent: pytest.Collector, specs: Iterable[TaskSpec]) -> Iterator[TaskItem]:
+        shared, registry, faults = self.shared, self.shared.registry, []
+        for spec in specs:
+            try:
+                validation = checks.validated(spec, shared.settings, registry)
+            except HarnessError as error:
+                faults.append(str(error))
+            else:
+                yield TaskItem.from_parent(
+                    parent, name=spec.name, spec=spec, validation=validation, shared=shared
+                )
+        if faults:
+            raise TaskError("\n".join(dict.fromkeys(faults)))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, Any, Any]:
+        shared = self.shared
+        if shared.by_name:
+            items.extend(
+                session.genitems(NamedTasks.from_parent(session, name="tasks", collection=self))
+            )
+        if shared.has_options and not (items or shared.paths or session.testsfailed):
+            raise pytest.UsageError("tasks: name some, or give pytest the paths of task files")
+        # A task that several groups share runs once.
+        first = {item.name: item for item in reversed(items) if isinstance(item, TaskItem)}
+        items[:] = [i for i in items if not isinstance(i, TaskItem) or first[i.name] is i]
+        if first and shared.has_options and not session.testsfailed:
+            with shared.as_usage_error():
+                shared.selection = merge(self.selections.values())
+                checks.check_samples(shared.settings, shared.selection)
+                shared.gates = checks.gates_for(shared.settings, shared.selection, shared.registry)
+            shared.files = [*self.selections]
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        """Prepare every task first, and put the broken ones ahead of loading the model."""
+        shared = self.shared
+        tasks = [item for item in session.items if isinstance(item, TaskItem)]
+        if tasks and shared.evaluates and not shared.is_worker and not session.testsfailed:
+            with shared.as_usage_error():
+                broken = {item for item in tasks if not item.prepare()}
+            session.items.sort(key=lambda item: item not in broken)
+
+
+class _TaskCollector(pytest.Collector):
+    def __init__(self, *, collection: Collection, **node: Any) -> None:
+        super().__init__(**node)
+        self.collection = collection
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:
+        is_ours = isinstance(excinfo.value, HarnessError)
+        text = str(excinfo.value if is_ours else super().repr_failure(excinfo))
+        return self.collection.shared.settings.scrub(text)
+
+
+class NamedTasks(_TaskCollector):
+    """The tasks that the `tasks` setting names."""
+
+    def collect(self) -> Iterator[TaskItem]:
+        shared = self.collection.shared
+        selection = self.collection.selections[self.path] = shared.catalog.select(
+            shared.settings.tasks
+        )
+        return self.collection.items(self, selection.tasks)
+
+
+class TaskFile(_TaskCollector, pytest.File):
+    def collect(self) -> Iterator[TaskItem]:
+        collection, path = self.collection, self.path.resolve()
+        selection = collection.selections[path] = collection.select_file(path)
+
+        def has_own_item(spec: TaskSpec) -> bool:
+            """A group's member, collected just as it is from the file that defines it."""
+            elsewhere = spec.path != path and collection.is_named(spec.path)
+            return elsewhere and spec in collection.select_file(spec.path).tasks
+
+        return collection.items(self, [spec for spec in selection.tasks if not has_own_item(spec)])

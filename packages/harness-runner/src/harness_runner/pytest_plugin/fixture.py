@@ -1,0 +1,33 @@
+"""The `evaluate` fixture."""
+
+from typing import Any
+
+import pytest
+
+from harness_config import HarnessError
+from harness_runner import api
+from harness_runner.pytest_plugin.items import score_properties
+from harness_runner.pytest_plugin.shared import Shared
+from harness_runner.results import RunResults
+from harness_runner.table import make_table
+
+
+def evaluate_in_test(
+    shared: Shared, test: pytest.Item, model: Any = None, **given: Any
+) -> RunResults:
+    __tracebackhide__ = True
+    config, backend = api.with_model(shared.settings, model, given)
+    try:
+        results = api.evaluate(config, backend=backend, plugins=shared.extensions.added)
+    except HarnessError as error:
+        message = config.scrub(f"Error: {error}")
+    else:
+        print(make_table(results))
+        for name, task in results.tasks.items():
+            test.user_properties += [(f"{name}/{k}", v) for k, v in score_properties(task.scores)]
+        message = "\n\n".join(v.message for v in results.verdicts.values() if v.outcome != "pass")
+    if message:
+        pytest.fail(message, pytrace=False)
+    if all(task.status == "skipped" for task in results.tasks.values()):
+        pytest.skip("; ".join(task.reason or "" for task in results.tasks.values()))
+    return results

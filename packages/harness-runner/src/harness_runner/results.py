@@ -1,0 +1,124 @@
+"""The outcome of a run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from harness_config import EvaluatorConfig, suggest
+from harness_models import Response
+from harness_tasks import Breakdown, Example, GroupScore, Score, ScoredSample
+
+RunStatus = Literal["running", "complete", "failed", "interrupted"]
+"""`failed`: some task could not be scored. Gates do not affect it."""
+
+
+@attrs.frozen
+class Sample:
+    """One document, from its prompt to its scores."""
+
+    example: Example
+    responses: tuple[tuple[Response, ...], ...]
+    """By query, then by repeat."""
+    scored: tuple[ScoredSample, ...] = ()
+    """By filter pipeline. Empty where the replies were not scored."""
+
+
+@attrs.frozen(kw_only=True)
+class Counts:
+    """What explains a low score, and what the task cost."""
+
+    responses: int = 0
+    cached: int = 0
+    truncated: int = 0
+    """Documents whose prompt was cut."""
+    unfinished: int = 0
+    """Replies that hit the length limit, or ended inside their reasoning."""
+    empty: int = 0
+    unextracted: Mapping[str, int] = attrs.field(factory=dict)
+    """By filter pipeline, the documents in whose reply its pattern found nothing."""
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    paths: Mapping[str, int] = attrs.field(factory=dict)
+    """Responses, by the way the backend computed them."""
+
+
+@attrs.frozen
+class Verdict:
+    """What the gates say of a task or a group."""
+
+    outcome: Literal["pass", "regression", "stale"]
+    message: str
+
+
+@attrs.frozen(kw_only=True)
+class TaskResult:
+    name: str
+    status: Literal["complete", "skipped", "failed"] = "complete"
+    reason: str | None = None
+    """Why it was skipped, or failed."""
+    alias: str | None = None
+    version: str | None = None
+    file: str | None = None
+    task_config: Mapping[str, Any] = attrs.field(factory=dict)
+    """The task's settings under lm-eval's keys, with the run's overrides."""
+    num_fewshot: int = 0
+    documents: int = 0
+    total_documents: int = 0
+    scores: tuple[Score, ...] = ()
+    breakdown: Breakdown | None = None
+    counts: Counts = attrs.field(factory=Counts)
+    data_hash: str | None = None
+    prompts_hash: str | None = None
+    own_turn: bool = False
+    """The replies were a chat's or a seq2seq model's, not continuations of the prompt."""
+    seconds: Mapping[str, float] = attrs.field(factory=dict)
+    verdict: Verdict | None = None
+    samples: tuple[Sample, ...] = attrs.field(default=(), repr=False)
+
+
+@attrs.frozen
+class ModelInfo:
+    name: str
+    revision: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RunResults:
+    config: EvaluatorConfig
+    model: ModelInfo
+    status: RunStatus
+    started: float
+    seconds: float
+    tasks: Mapping[str, TaskResult]
+    groups: Mapping[str, GroupScore] = attrs.field(factory=dict)
+    group_verdicts: Mapping[str, Verdict] = attrs.field(factory=dict)
+    files: tuple[Path, ...] = ()
+    """What the run wrote, the results file first."""
+    notices: tuple[str, ...] = ()
+    """Failures that cost no result, such as a tracker's."""
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        of_tasks = {name: task.verdict for name, task in self.tasks.items() if task.verdict}
+        return of_tasks | dict(self.group_verdicts)
+
+    @property
+    def passed(self) -> bool:
+        """Every task was scored or skipped, and every gate holds."""
+        return self.status == "complete" and all(
+            v.outcome == "pass" for v in self.verdicts.values()
+        )
+
+    def score(self, name: str, metric: str, filter: str | None = None) -> Score:
+        """A task's or group's score. `filter` is needed only where there are several."""
+        owners: dict[str, TaskResult | GroupScore] = {**self.tasks, **self.groups}
+        if name not in owners:
+            raise KeyError(f"no task or group {name!r}{suggest(name, owners)}")
+        scores = owners[name].scores
+        found = [s for s in scores if s.metric == metric and filter in (None, s.filter)]
+        if len(found) != 1:
+            listed = ", ".join(f"({score.metric}, {score.filter})" for score in scores)
+            raise KeyError(f"name one metric and filter of {name}: {listed or 'it has none'}")
+        return found[0]

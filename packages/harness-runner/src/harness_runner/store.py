@@ -1,0 +1,133 @@
+"""The response store: one SQLite file that serves as cache and as resume point."""
+
+import hashlib
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from harness_config import OutputError
+from harness_models import Decoding, Generate, Likelihood, Reply, Request, Response
+
+FORMAT_VERSION = 1
+LOCK_WAIT_SECONDS = 30.0
+_APPLICATION_ID = int.from_bytes(b"hrns")
+_KEYS_A_QUERY = 500
+_SECONDS_BETWEEN_WRITES = 1.0
+
+
+class ResponseStore:
+    """Holds a lock only while it writes, so several processes can share the file."""
+
+    def __init__(self, path: Path, fingerprint: Mapping[str, Any]) -> None:
+        self._path = path
+        self._model = hashlib.sha256(json.dumps(fingerprint, sort_keys=True).encode())
+        with self._reporting():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+        self._unwritten: list[tuple[bytes, str]] = []
+        self._fault: OutputError | None = None
+        self._closing = threading.Event()
+        # A thread, so that a finished response is saved even while the next takes minutes.
+        self._writer = threading.Thread(target=self._write_regularly, daemon=True)
+
+    def find(self, requests: Sequence[Request]) -> dict[Request, Response]:
+        by_key = {self._key(request): request for request in requests}
+        keys, found = list(by_key), {}
+        with self._reporting():
+            for start in range(0, len(keys), _KEYS_A_QUERY):
+                some = keys[start : start + _KEYS_A_QUERY]
+                marks = ",".join("?" * len(some))
+                query = f"SELECT key, response FROM responses WHERE key IN ({marks})"
+                for key, stored in self._db.execute(query, some):
+                    kind = Reply if isinstance(by_key[key], Generate) else Likelihood
+                    found[by_key[key]] = kind(**json.loads(stored))
+        return found
+
+    def add(self, request: Request, response: Response) -> None:
+        if self._fault:
+            raise self._fault
+        if self._writer.ident is None:
+            self._writer.start()
+        stored = json.dumps(attrs.asdict(response, recurse=False))
+        self._unwritten.append((self._key(request), stored))
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._writer.is_alive():
+            self._writer.join()
+        try:
+            self._write()
+        finally:
+            self._db.close()
+
+    def _prepare(self) -> None:
+        if self._stamp() == (0, 0, False):
+            self._db.executescript(
+                "BEGIN IMMEDIATE;"
+                "CREATE TABLE IF NOT EXISTS responses (key BLOB PRIMARY KEY, response TEXT);"
+                f"PRAGMA application_id = {_APPLICATION_ID};"
+                f"PRAGMA user_version = {FORMAT_VERSION};"
+                "COMMIT;"
+            )
+        owner, version, _ = self._stamp()
+        if owner != _APPLICATION_ID:
+            raise OutputError("another program's database; choose another path", file=self._path)
+        if version > FORMAT_VERSION:
+            raise OutputError(f"its format {version} needs a newer harness", file=self._path)
+
+    def _stamp(self) -> tuple[int, int, bool]:
+        owner, version, tables = self._db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        return owner, version, tables > 0
+
+    def _key(self, request: Request) -> bytes:
+        if isinstance(request, Generate):
+            parts = [request.prompt, _decoding_key(request.decoding), str(request.seed)]
+        else:
+            parts = [*attrs.astuple(request, recurse=False)]
+        digest = self._model.copy()
+        for part in (type(request).__name__, *parts):
+            digest.update(f"{len(part)}:{part}".encode(errors="surrogatepass"))
+        return digest.digest()
+
+    def _write_regularly(self) -> None:
+        try:
+            while not self._closing.wait(_SECONDS_BETWEEN_WRITES):
+                self._write()
+        except OutputError as fault:
+            self._fault = fault
+
+    def _write(self) -> None:
+        if rows := self._unwritten[:]:
+            with self._reporting(), self._db:
+                self._db.executemany("INSERT OR REPLACE INTO responses VALUES (?, ?)", rows)
+            del self._unwritten[: len(rows)]
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise OutputError(f"cannot use the response store: {error}", file=self._path) from None
+        except (sqlite3.DatabaseError, ValueError, TypeError) as error:
+            problem = f"the response store is damaged ({error}); delete it or choose another path"
+            raise OutputError(problem, file=self._path) from None
+
+
+@cache
+def _decoding_key(decoding: Decoding) -> str:
+    return json.dumps(attrs.asdict(decoding), sort_keys=True, default=repr)

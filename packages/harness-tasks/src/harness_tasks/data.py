@@ -12,7 +12,7 @@ from harness_tasks import hub
 from harness_tasks.cards import parquet_splits
 from harness_tasks.documents import seeded
 from harness_tasks.functions import Function
-from harness_tasks.options import read_options
+from harness_tasks.options import read_options, signature
 from harness_tasks.schema import Invalid
 from harness_tasks.spec import TaskSpec
 from harness_tasks.splits import LoadedSplit, ParquetSplit, Split, TextSplit
@@ -20,8 +20,17 @@ from harness_tasks.text_files import Rows, read_csv, read_json
 
 Splits = Mapping[str, Split]
 _READERS: dict[str, Callable[..., Rows]] = {"csv": read_csv, "json": read_json}
-# Keys of dataset_kwargs that change nothing about the rows.
-_NO_EFFECT = ("trust_remote_code", "verification_mode", "streaming", "download_mode", "num_proc")
+_OTHER_FORMATS = ("text", "arrow", "xml")
+# Keys of dataset_kwargs that we have no use for, and those that matter only to a download.
+_UNUSED = ("trust_remote_code", "streaming")
+_FOR_DOWNLOADS = (
+    "verification_mode",
+    "download_mode",
+    "num_proc",
+    "cache_dir",
+    "token",
+    "revision",
+)
 
 
 def open_data(spec: TaskSpec, config: EvaluatorConfig) -> Splits:
@@ -30,20 +39,27 @@ def open_data(spec: TaskSpec, config: EvaluatorConfig) -> Splits:
 
 
 def open_local_data(spec: TaskSpec, config: EvaluatorConfig) -> Splits | None:
-    """The task's splits, or None if they are the Hub's to give."""
+    """The task's splits, or None if they have to be downloaded."""
     if spec.custom_dataset:
         return _custom(spec, spec.custom_dataset, config)
-    kwargs, path = _kwargs(spec), str(spec.dataset_path)
-    if spec.data_format and spec.data_format != path:
-        files = _find_files(spec, config, [path], "dataset_path")
-        return {spec.eval_split: _own_split(spec, spec.data_format, files, kwargs)}
+    kwargs, path = _kwargs(spec, *_FOR_DOWNLOADS), str(spec.dataset_path)
+    if spec.has_remote_files:
+        return None
+    if path in _OTHER_FORMATS:
+        files = {k: list(map(str, v)) for k, v in _data_files(spec, config, kwargs).items()}
+        return hub.load_offline(spec, path, {**kwargs, "data_files": files})
+    if path == spec.data_format:
+        named = _data_files(spec, config, kwargs)
+        return {name: _own_split(spec, path, files, kwargs) for name, files in named.items()}
     if spec.data_format:
-        return None if "://" in str(kwargs) else _own_files(spec, config, path, kwargs)
+        found = _find_files(spec, config, [path], "dataset_path")
+        return {spec.eval_split: _own_split(spec, spec.data_format, found, kwargs)}
     for folder in (base / path for base in _bases(spec, config, "dataset_path")):
         # The folder of a task that has its dataset's name is not that dataset.
         if os.path.isdir(folder) and not _holds_only_tasks(folder):  # noqa: PTH112
-            found = None if kwargs else parquet_splits(spec, folder)
-            return found or _by_datasets(spec, folder, kwargs)
+            return (not kwargs and parquet_splits(spec, folder)) or _by_datasets(
+                spec, folder, kwargs
+            )
     return None
 
 
@@ -51,8 +67,8 @@ def open_cached_data(spec: TaskSpec) -> Splits | None:
     return hub.from_cache(spec, _kwargs(spec))
 
 
-def _kwargs(spec: TaskSpec) -> dict[str, Any]:
-    return {key: value for key, value in spec.dataset_kwargs.items() if key not in _NO_EFFECT}
+def _kwargs(spec: TaskSpec, *left_out: str) -> dict[str, Any]:
+    return {k: v for k, v in spec.dataset_kwargs.items() if k not in _UNUSED + left_out}
 
 
 def _bases(spec: TaskSpec, config: EvaluatorConfig, key: str) -> list[Path]:
@@ -72,6 +88,9 @@ def _holds_only_tasks(folder: Path) -> bool:
 def _custom(spec: TaskSpec, code: Function, config: EvaluatorConfig) -> Splits:
     keywords = {**spec.metadata, **config.model_args, **spec.dataset_kwargs, **config.metadata}
     with seeded(code, config.seed):
+        parameters = signature(code.target).parameters
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+            keywords = {key: value for key, value in keywords.items() if key in parameters}
         splits = code(**keywords)
         if not isinstance(splits, Mapping):
             problem = f"expected a mapping of splits to documents, got {type(splits).__name__}"
@@ -82,19 +101,19 @@ def _custom(spec: TaskSpec, code: Function, config: EvaluatorConfig) -> Splits:
         }
 
 
-def _own_files(
-    spec: TaskSpec, config: EvaluatorConfig, kind: str, kwargs: dict[str, Any]
-) -> Splits:
+def _data_files(
+    spec: TaskSpec, config: EvaluatorConfig, kwargs: dict[str, Any]
+) -> dict[str, tuple[Path, ...]]:
+    """Each split's files. Takes data_files and data_dir out of the kwargs."""
     named, folder = kwargs.pop("data_files", None), str(kwargs.pop("data_dir", None) or "")
     splits = {}
     for split, names in (named if isinstance(named, dict) else {"train": named}).items():
         names = names if isinstance(names, list) else [names]
         if not names or not all(isinstance(name, str) for name in names):
-            problem = f"`dataset_path: {kind}` needs data_files: a file for each split"
+            problem = f"`dataset_path: {spec.dataset_path}` needs data_files: a file for each split"
             raise spec.error(problem, "dataset_kwargs", "data_files")
         patterns = [str(Path(folder, name)) for name in names]
-        files = _find_files(spec, config, patterns, "dataset_kwargs", "data_files")
-        splits[str(split)] = _own_split(spec, kind, files, kwargs)
+        splits[str(split)] = _find_files(spec, config, patterns, "dataset_kwargs", "data_files")
     return splits
 
 
@@ -140,6 +159,6 @@ def _by_datasets(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Splits
     if not kwargs and not (folder / "README.md").is_file():
         kind, named = hub.files_by_split(spec, folder)
         # `datasets` would guess a type for each column, and turn 007 into 7.
-        if kind in ("csv", "json") and all(f.suffix != ".gz" for fs in named.values() for f in fs):
+        if kind in ("csv", "json"):
             return {name: _own_split(spec, kind, files, {}) for name, files in named.items()}
-    return hub.load(spec, str(folder), kwargs)
+    return hub.load_offline(spec, str(folder), kwargs)

@@ -29,7 +29,7 @@ class Fields:
 
     @_own_file.default
     def _format_of_own_file(self) -> str | None:
-        return None if "://" in str(self.spec.dataset_kwargs) else self.spec.data_format
+        return None if self.spec.has_remote_files else self.spec.data_format
 
     @property
     def layout(self) -> Layout:
@@ -72,10 +72,13 @@ class Fields:
         if not isinstance(value, list | tuple) or not value:
             raise self.error(f"expected a list of choices, got {value!r:.80}", "doc_to_choice")
         for choice in value:
-            if type(choice) in (bool, type(None)):
-                problem = f"a choice is {choice}, not text; in YAML, put yes and no in quotes"
+            if not isinstance(choice, str):
+                problem = f"the choice {choice!r:.60} is not text; in YAML, put it in quotes"
                 raise self.error(problem, "doc_to_choice")
-        return [str(choice) for choice in value]
+            if self._own_file and not choice.strip():
+                problem = "a choice is empty; leave such cells out with {{[a, b, c]|select|list}}"
+                raise self.error(problem, "doc_to_choice")
+        return list(value)
 
     def prefix(self, doc: Document) -> str:
         return self._value("gen_prefix", doc)[0] or ""
@@ -101,7 +104,7 @@ class Fields:
         if self.layout.doc_to_choice is not None:
             choices = self.choices(doc)
             return tuple(choices[index] for index in self.gold_indices(target, choices))
-        if target is None or target == []:
+        if target is None or target == [] or (self._own_file and not str(target).strip()):
             raise self.error("the target is missing", "doc_to_target")
         return tuple(target) if isinstance(target, list) else (target,)
 

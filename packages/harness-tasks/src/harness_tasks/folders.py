@@ -96,8 +96,8 @@ class Folder:
     def _index_of(self, files: Iterable[Path]) -> _Index:
         index = _Index()
         for file in files:
-            for source in self._definitions(file):
-                with suppress(TaskError):
+            with suppress(TaskError):
+                for source in self._definitions(file):
                     entry = Entry(source.name, "group" if source.is_group else "task", file)
                     index.entries.setdefault(entry.name, []).append(entry)
                     for tag in source.tags if entry.kind == "task" else ():

@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import traceback
 import warnings
@@ -43,11 +44,11 @@ class Function:
     def file(self) -> Path | None:
         """The module's file beside the YAML. Without one, the module is an installed one."""
         file = self.folder / f"{self.module.replace('.', '/')}.py"
-        return file if file.is_file() else None
+        return file if os.path.isfile(file) else None  # noqa: PTH113  (pathlib raises on an overlong name)
 
     def check(self) -> list[str]:
         """Refuse a target that does not exist, running nothing. Returns warnings."""
-        if not self.module or not self.name:
+        if not self.module or not all(self.reference.split(".")):
             raise TaskError(f"{self}: expected module.name, such as utils.process_docs")
         if self.file is None:
             if self._can_import(self.module.partition(".")[0]):

@@ -19,10 +19,10 @@ def download(
 ) -> Mapping[str, Split]:
     """From the Hub; or, when it is out of reach, from its cache on this disk."""
     in_url = re.search(r"hf://datasets/([^/]+/[^/@]+)", str(kwargs))
-    repository = in_url[1] if in_url else None if spec.data_format else spec.dataset_path
-    reason = _why_unreachable(repository) if repository else None
+    repository = in_url[1] if in_url else None if spec.has_remote_files else spec.dataset_path
+    reason = _why_unreachable(repository, kwargs.get("token")) if repository else None
     if reason is None:
-        return load(spec, str(spec.dataset_path), kwargs)
+        return _load(spec, str(spec.dataset_path), kwargs)
     if cached := from_cache(spec, kwargs):
         return cached
     root = config.dataset_root
@@ -33,16 +33,21 @@ def download(
 
 def from_cache(spec: TaskSpec, kwargs: dict[str, Any]) -> Mapping[str, Split] | None:
     # Offline, `datasets` gives the latest copy it has, whichever revision was asked for.
-    if spec.data_format or "revision" in kwargs or not _is_cached(str(spec.dataset_path)):
+    if spec.has_remote_files or "revision" in kwargs or not _is_cached(str(spec.dataset_path)):
         return None
     try:
-        with _offline():
-            return load(spec, str(spec.dataset_path), kwargs)
+        return load_offline(spec, str(spec.dataset_path), kwargs)
     except TaskError:
         return None
 
 
-def load(spec: TaskSpec, path: str, kwargs: dict[str, Any]) -> Mapping[str, Split]:
+def load_offline(spec: TaskSpec, path: str, kwargs: dict[str, Any]) -> Mapping[str, Split]:
+    """Left to itself, `datasets` reports even a local load to a server that counts them."""
+    with _offline():
+        return _load(spec, path, kwargs)
+
+
+def _load(spec: TaskSpec, path: str, kwargs: dict[str, Any]) -> Mapping[str, Split]:
     import datasets
 
     with _explained(spec):
@@ -54,7 +59,7 @@ def files_by_split(spec: TaskSpec, folder: Path) -> tuple[str, dict[str, tuple[P
     """The format of a folder's files, and the splits that their names put them in."""
     import datasets
 
-    with _explained(spec):
+    with _explained(spec), _offline():
         builder = datasets.load_dataset_builder(str(folder), name=spec.dataset_name)
         named = builder.config.data_files.items()
         return builder.name, {str(split): tuple(map(Path, files)) for split, files in named}
@@ -71,7 +76,7 @@ def _explained(spec: TaskSpec) -> Iterator[None]:
         raise spec.error(problem + hint, "dataset_path", kind=kind) from error
 
 
-def _why_unreachable(repository: str) -> str | None:
+def _why_unreachable(repository: str, token: Any) -> str | None:
     """One quick request, as `datasets` would retry for minutes."""
     import huggingface_hub
     from huggingface_hub import errors
@@ -79,7 +84,9 @@ def _why_unreachable(repository: str) -> str | None:
     if os.environ.get("HF_DATASETS_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
         return "HF_DATASETS_OFFLINE is set"
     try:
-        huggingface_hub.HfApi().dataset_info(repository, timeout=_PROBE_SECONDS, expand=["sha"])
+        huggingface_hub.HfApi(token=token).dataset_info(
+            repository, timeout=_PROBE_SECONDS, expand=["sha"]
+        )
     except errors.OfflineModeIsEnabled:
         return "HF_HUB_OFFLINE is set"
     except errors.HFValidationError:

@@ -7,11 +7,10 @@ import attrs
 from harness_config import TaskError, suggest
 from harness_tasks.folders import Scope
 from harness_tasks.groups import GROUP_KEYS, Group, read_group
-from harness_tasks.sources import Source
+from harness_tasks.sources import MAX_MEMBERS, Source
 from harness_tasks.spec import TaskSpec, read_task
 
 MAX_GROUP_DEPTH = 16
-MAX_MEMBERS = 50_000
 _DATA_KEYS = frozenset({"dataset_path", "custom_dataset"})
 
 

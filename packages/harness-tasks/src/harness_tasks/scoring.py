@@ -86,7 +86,7 @@ class Scorer:
             is_mean = names.aggregation_name(self._spec, metric, self._registry) == "mean"
             values[metric] = sum(items) / len(items) if is_mean else {summary.DRAWS: items}
         first = self._spec.metrics[0].name if self._spec.metrics else ""
-        if first in values:
+        if isinstance(values.get(first), float):
             marks = [float(one.get(first, 0)) for one in graded]
             wrong = sum(not mark >= 1 for mark in marks)
             for name, k in names.pass_names(self._spec).items():

@@ -13,7 +13,9 @@ from harness_config import TaskError, suggest
 from harness_tasks import yaml_file
 
 MAX_INCLUDE_DEPTH = 16
+MAX_MEMBERS = 10_000
 Key = str | int
+_NAME_AFTER = r"""\b%s *: *["'\[]*(\w[\w.-]*)"""
 _NAMING_BLOCK = re.compile(rb"""^["']?(?:task|group|tag|include)["']? *:.*(?:\n[ -].*)*""", re.M)
 
 
@@ -84,8 +86,8 @@ class Source:
         family = self.values.get("family")
         if family is None:
             return [self] if self.is_group or self.values.get("task") is not None else []
-        if not isinstance(family, list) or not family:
-            raise self.error("expected a list with one mapping for each task", "family")
+        if not isinstance(family, list) or not 0 < len(family) <= MAX_MEMBERS:
+            raise self.error(f"expected a list of 1 to {MAX_MEMBERS:,} tasks", "family")
         members: dict[str, Source] = {}
         shared = self.without("family")
         for index, entry in enumerate(family):
@@ -134,7 +136,11 @@ class Reader:
                 for text in (block.partition(b"\n")[0], block):
                     with suppress(TaskError):
                         values |= yaml_file.parse(text, path)[0]
-        own, merged = Source(path, values), Source(path)
+            if re.search(rb"^family *:", self.text(path), re.M):
+                text = self.text(path).decode(errors="replace")
+                tasks, tags = (re.findall(_NAME_AFTER % key, text) for key in ("task", "tag"))
+                values = {"family": [{"task": task, "tag": tags} for task in set(tasks)] or None}
+        own, merged = Source(path, values, dict.fromkeys(values, Origin(path))), Source(path)
         with suppress(TaskError):
             for included in self._includes(own, ()):
                 if included not in seen and len(seen) <= MAX_INCLUDE_DEPTH:

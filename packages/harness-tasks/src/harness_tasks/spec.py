@@ -1,11 +1,12 @@
 """A task file's keys, typed."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 import attrs
 
 from harness_config import TaskError
+from harness_config.secrets import redact
 from harness_tasks import schema
 from harness_tasks.functions import Function
 from harness_tasks.schema import Invalid
@@ -123,6 +124,8 @@ class TaskSpec(Layout):
     def __attrs_post_init__(self) -> None:
         if not self.dataset_path and not self.custom_dataset:
             raise Invalid("a task needs dataset_path or custom_dataset")
+        if self.dataset_path == "pandas":
+            raise Invalid("pickled data can run code; save it as Parquet", "dataset_path")
         if not self.eval_split:
             raise Invalid("a task needs test_split or validation_split")
         needed = ["doc_to_target"] + ["doc_to_text"] * (self.output_type != "loglikelihood_rolling")
@@ -169,7 +172,11 @@ class TaskSpec(Layout):
         """csv, json or parquet, where the task names data files and not a dataset."""
         if self.dataset_path in DATA_FORMATS.values():
             return self.dataset_path
-        return _format_of(self.dataset_path)
+        return _format_of(self.dataset_path) if self.dataset_path else None
+
+    @property
+    def has_remote_files(self) -> bool:
+        return "://" in str(self.dataset_kwargs.get("data_files"))
 
     @property
     def metrics(self) -> tuple[MetricSpec, ...]:
@@ -197,10 +204,11 @@ class TaskSpec(Layout):
         """The keys as JSON values."""
         resolved = attrs.evolve(self, generation_kwargs=self.generation or None)
         keys: dict[str, Any] = schema.plain(resolved)
-        return {"task": self.task, **keys}
+        return {"task": self.task, **keys, "dataset_kwargs": redact(keys["dataset_kwargs"])}
 
 
 _FIRST_REPLY = PipelineSpec(name="none", filter=(StepSpec(function="take_first"),))
+_TEMPLATES_NEEDED = ("doc_to_text", "doc_to_target")
 _LAYOUT_KEYS = tuple(attrs.fields_dict(Layout))
 
 
@@ -225,9 +233,6 @@ def read_task(source: Source) -> TaskSpec:
     return attrs.evolve(spec, source=source)
 
 
-_TEMPLATES_NEEDED = ("doc_to_text", "doc_to_target")
-
-
 def name_of(named: str | Function) -> str:
     return named if isinstance(named, str) else named.name
 
@@ -236,9 +241,5 @@ def version_in(metadata: dict[str, Any]) -> str | None:
     return None if metadata.get("version") is None else str(metadata["version"])
 
 
-def _format_of(file: Any) -> str | None:
-    return (
-        DATA_FORMATS.get("." + file.lower().rpartition(".")[2])
-        if "." in str(file) and isinstance(file, str)
-        else None
-    )
+def _format_of(file: object) -> str | None:
+    return DATA_FORMATS.get(PurePath(str(file).lower().removesuffix(".gz")).suffix)

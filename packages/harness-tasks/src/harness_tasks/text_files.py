@@ -1,8 +1,11 @@
 """Reads a user's own CSV and JSON files. Every value stays as it was typed."""
 
 import csv
+import gzip
 import io
+import itertools
 import json
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,13 +34,14 @@ def read_csv(
     lines[:skiprows] = ["\n"] * len(lines[:skiprows])
     separator = delimiter or sep or _separator(lines, quotechar, path)
     records = _records(lines, separator, quotechar, path)
+    if isinstance(column_names, str) or not all(isinstance(name, str) for name in column_names):
+        raise TaskError("expected a list of names in dataset_kwargs.column_names", file=path)
     if header is None and not column_names:
         raise TaskError("`header: null` needs column_names in dataset_kwargs", file=path)
     first_line, names = 0, list(column_names)
     if not names or isinstance(header, int):
-        for _ in range(header if isinstance(header, int) else 0):
-            next(records, None)
-        first_line, cells = next(records, (0, []))
+        above = max(header, 0) if isinstance(header, int) else 0
+        first_line, cells = next(itertools.islice(records, above, None), (0, []))
         names = names or [cell.strip() for cell in cells]
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
@@ -45,10 +49,14 @@ def read_csv(
     return [_row(names, cells, path, line, first_line) for line, cells in records]
 
 
+def _unquoted_header(lines: Sequence[str], quotechar: str) -> str:
+    header = next((line for line in lines if line.strip(_SEPARATORS + " \r\n")), "")
+    return "".join(header.split(quotechar or '"')[::2])
+
+
 def _separator(lines: Sequence[str], quotechar: str, path: Path) -> str:
     """The one that splits the header into the most columns."""
-    header = next((line for line in lines if line.strip(_SEPARATORS + " \r\n")), "")
-    unquoted = "".join(header.split(quotechar)[::2])
+    unquoted = _unquoted_header(lines, quotechar)
     return max("\t" * (path.suffix.lower() == ".tsv") + _SEPARATORS, key=unquoted.count)
 
 
@@ -57,9 +65,13 @@ def _records(
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the line that it starts on."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-    line = 1
+    # A header typed as `a, b, c` shows that the space belongs to the separator.
+    header, line = _unquoted_header(lines, quotechar), 1
+    spaced = 0 < header.count(separator) == header.count(f"{separator} ")
     try:
-        reader = csv.reader(lines, delimiter=separator, quotechar=quotechar, strict=True)
+        reader = csv.reader(
+            lines, delimiter=separator, quotechar=quotechar, skipinitialspace=spaced, strict=True
+        )
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield line, cells
@@ -134,9 +146,10 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 def _read_text(path: Path, encoding: str) -> str:
     advice = "save it as UTF-8, or set dataset_kwargs.encoding"
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
-    except OSError as error:
-        raise TaskError(f"cannot read the file: {error.strerror}", file=path) from None
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding=encoding) as file:
+            text: str = file.read().removeprefix("\ufeff")
+    except (OSError, EOFError, zlib.error) as error:
+        raise TaskError(f"cannot read the file: {error}", file=path) from None
     except (UnicodeError, LookupError):
         raise TaskError(f"not {encoding.removesuffix('-sig')} text; {advice}", file=path) from None
     if "\0" in text:

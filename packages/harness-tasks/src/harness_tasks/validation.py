@@ -73,7 +73,20 @@ def _check_documents(
     targets = each_document(spec, task.target, ((i, docs[i]) for i in ids))
     if spec.output_type != "generate_until" or spec.doc_to_choice is not None:
         return task.warnings
-    return task.warnings + _unreachable_targets(spec, config, dict(zip(ids, targets, strict=True)))
+    by_id = dict(zip(ids, targets, strict=True))
+    return task.warnings + _unreachable_targets(spec, config, by_id) + _padded_targets(spec, by_id)
+
+
+def _padded_targets(spec: TaskSpec, targets: Mapping[int, object]) -> list[str]:
+    """A stray space in a cell cannot be seen, and makes every reply wrong."""
+    padded = [(i, t) for i, t in targets.items() if isinstance(t, str) and t != t.strip()]
+    if not spec.data_format or len(padded) in (0, len(targets)):
+        return []
+    doc_id, text = padded[0]
+    return [
+        f"the target {text!r:.60} of document {doc_id} starts or ends with white space, unlike "
+        f"others ({len(padded):,} of {len(targets):,}); `|trim` in doc_to_target removes it"
+    ]
 
 
 def _unreachable_targets(

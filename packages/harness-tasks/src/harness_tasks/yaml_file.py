@@ -11,6 +11,7 @@ from harness_tasks.functions import Function
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
+MAX_KEYS = 200
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16 * MAX_BYTES
 
@@ -65,6 +66,8 @@ def parse(text: bytes, path: Path) -> tuple[dict[str, Any], tuple[str, ...]]:
         raise TaskError(f"not UTF-8 text ({error.reason}); save it as UTF-8", file=path) from None
     except (ValueError, LookupError, AttributeError, OverflowError) as error:
         raise TaskError(f"not valid YAML: {error}; quote the value", file=path) from None
+    if not isinstance(values, dict) or len(values) > MAX_KEYS:
+        raise TaskError(f"expected a mapping of at most {MAX_KEYS} keys", file=path)
     return {str(key): value for key, value in values.items()}, warnings
 
 

@@ -13,6 +13,7 @@ from harness_tasks.records import Document
 from harness_tasks.schema import Invalid
 from harness_tasks.spec import Layout, TaskSpec
 from harness_tasks.templates import compile_template, no_column
+from harness_tasks.text_files import TypedFloat
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 _NOT_A_LITERAL = (SyntaxError, ValueError, TypeError, MemoryError, RecursionError)
@@ -45,7 +46,7 @@ class Fields:
     def target(self, doc: Document) -> Any:
         value, rendered = self._value("doc_to_target", doc)
         if not isinstance(value, str):
-            return value
+            return str(value) if isinstance(value, TypedFloat) else value
         if self.spec.doc_to_choice is not None and _INDEX.fullmatch(value):
             if rendered:
                 return int(value)

@@ -1,0 +1,202 @@
+import gzip
+import http.server
+import os
+import subprocess
+import sys
+import threading
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from harness_config import EvaluatorConfig, MissingDataError, TaskError
+from harness_tasks import BUILTINS, Catalog, load_task, validate
+
+ANSWERS = ["007", "None", "NA", "1.10"]
+CLEAN = 'q,a\n"x, y",007\né,None\nz,NA\nw,1.10\n'
+CHOICE = {"output_type": "multiple_choice", "doc_to_choice": "{{[x, y, z]}}"}
+
+
+def docs_in(bench, name, content, **keys):
+    bench.write(name, content)
+    return [example.doc for example in bench.task(dataset_path=name, **keys).examples()]
+
+
+@pytest.mark.parametrize(
+    ("content", "kwargs"),
+    [
+        (CLEAN, {}),
+        (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), {}),
+        ("q;a\nx, y;007\né;None\n;\n\nz;NA\nw;1.10", {}),
+        ("sep=|\nq|a|\nx, y|007|\né|None|\nz|NA|\nw|1.10|\n", {}),
+        ('q, a\n"x, y", "007"\né, None\nz, NA\nw, 1.10\n', {}),
+        (',q,a\n0,"x, y",007\n1,é,None\n2,z,NA\n3,w,1.10\n', {}),
+        ("My quiz\n" + CLEAN, {"skiprows": 1}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN[4:], {"header": None, "column_names": ["q", "a"]}),
+    ],
+)
+def test_csv_is_kept_as_typed(bench, content, kwargs):
+    docs = docs_in(bench, "my données.csv", content, dataset_kwargs=kwargs)
+    assert docs == [{"q": q, "a": a} for q, a in zip(["x, y", *"ézw"], ANSWERS, strict=True)]
+
+
+def test_json_is_kept_as_typed(bench):
+    lines = [f'{{"q": "q", "a": {a}}}' for a in ('"007"', '"None"', '"NA"', "1.10")]
+    for name, content in {
+        "d.jsonl": "\r\n\r\n".join(lines).encode("utf-8-sig"),
+        "d.json": f"[{','.join(lines)}]",
+        "d.jsonl.gz": gzip.compress("\n".join(lines).encode()),
+    }.items():
+        assert [str(doc["a"]) for doc in docs_in(bench, name, content)] == ANSWERS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("d.csv", "My quiz\n" + CLEAN, "d.csv:2: .*skip a title"),
+        ("d.csv", "My quiz,\n" + CLEAN, "d.csv:2: .*skip a title"),
+        ("d.csv", "q,a\nx, y,z\n", "d.csv:2: this row has 3 cells"),
+        ("d.csv", "q,a\nx,y\nz\n", "d.csv:3: this row has 1 cells"),
+        ("d.csv", 'q,a\n"x,y\nz,w\n', "d.csv:2: not valid CSV"),
+        ("d.csv", "q,a,a\nx,y,z\n", "'a' appears twice"),
+        ("d.csv", "q,a\nx,y\nz,\n", "document 1: the target is missing"),
+        ("d.csv", "q,a\n", "no documents"),
+        ("d.csv", CLEAN.encode("cp1252"), "save it as UTF-8"),
+        ("d.csv", "q,a\nx,y".encode("utf-16-le"), "UTF-16"),
+        ("d.jsonl", '{"q": "x", "a": "y"}\n{"q": ', "d.jsonl:2: not valid JSON"),
+        ("d.jsonl", '{"q": "x", "a": "y"}\n{"q": "z"}', "document 1: the target is missing"),
+        ("d.json", b"[" * 100_000, "not valid JSON"),
+        ("d.parquet", "q,a", "cannot read it as Parquet"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_faulty_data_file_names_the_cause(bench, name, content, message):
+    with pytest.raises(TaskError, match=message):
+        docs_in(bench, name, content)
+
+
+def test_a_csv_label_is_an_index_or_a_choice_but_never_a_guess(bench):
+    bench.write("d.csv", "q,x,y,z,a\nq,u,v,w,2\nq,7,8,9,8\nq,u,v,w,u\n")
+    assert [e.target for e in bench.task(dataset_path="d.csv", **CHOICE).examples()] == [2, 1, "u"]
+    with pytest.raises(TaskError, match="2 is an index and also a choice"):
+        docs_in(bench, "d.csv", "q,x,y,z,a\nq,1,2,3,2\n", **CHOICE)
+    with pytest.raises(TaskError, match="a choice is empty"):
+        docs_in(bench, "d.csv", "q,x,y,z,a\nq,u,v,,u\n", **CHOICE)
+
+
+def hub_folder(bench, answer):
+    files = "[{split: test, path: 'main/test-*'}]"
+    bench.write(
+        "root/org/set/README.md",
+        f"---\nconfigs:\n- {{config_name: main, data_files: {files}}}\n---",
+    )
+    for shard in range(2):
+        table = pa.table({"q": [f"q{shard}"], "a": [answer]})
+        pq.write_table(table, bench.write(f"root/org/set/main/test-{shard}.parquet", ""))
+    return {
+        "config": {"dataset_root": bench.folder / "root"},
+        "dataset_path": "org/set",
+        "test_split": "test",
+    }
+
+
+def test_a_folder_in_the_hub_s_layout(bench):
+    keys = hub_folder(bench, "yes")
+    assert bench.prompts(**keys) == {0: "q0?", 1: "q1?"}
+    before = bench.task(**keys).data_hash
+    assert bench.task(**keys).data_hash == before != bench.task(**hub_folder(bench, "no")).data_hash
+    with pytest.raises(MissingDataError, match="no config 'mian'; did you mean 'main'"):
+        bench.task(dataset_name="mian", **keys)
+
+
+def test_a_folder_of_csv_files_is_kept_as_typed(bench, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", bench.folder / "cache")
+    bench.write("set/test.csv", "q,a\nq,007\n")
+    assert bench.task(dataset_path="set", test_split="test").examples()[0].target == "007"
+
+
+def test_process_docs_takes_a_dataset_and_shuffles_the_same_each_time(bench):
+    bench.write(
+        "utils.py",
+        """
+        import random
+        def process(dataset):
+            kept = dataset.filter(lambda doc: doc["q"] == "q1")
+            return kept.map(lambda doc: {"q": doc["q"] + str(random.random())})
+        """,
+    )
+    keys = hub_folder(bench, "yes") | {"process_docs": "!function utils.process"}
+    assert bench.prompts(**keys) == bench.prompts(**keys) == {0: "q10.8444218515250481?"}
+
+
+def test_custom_dataset_and_process_doc(bench):
+    bench.write("words.py", "WORD = 'q'")
+    bench.write(
+        "utils.py",
+        """
+        from .words import WORD
+        def make(size, **_):
+            return {"test": [{"q": WORD, "a": "a"}] * size}
+        def shout(doc):
+            return {"q": doc["q"].upper()}
+        """,
+    )
+    keys = {"custom_dataset": "!function utils.make", "process_doc": "!function utils.shout"}
+    keys["dataset_kwargs"] = {"size": 1}
+    assert bench.prompts(**keys) == {0: "Q?"}
+    larger = bench.task(config={"metadata": {"size": 3}}, **keys)
+    assert larger.total_documents == 3
+    assert larger.data_hash != bench.task(**keys).data_hash
+
+
+class Unavailable(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests += 1
+        self.send_error(503)
+
+
+LOAD = """
+import sys
+from harness_config import EvaluatorConfig, MissingDataError
+from harness_tasks import BUILTINS, Catalog, load_task, validate
+spec = Catalog().select_file(sys.argv[1]).tasks[0]
+print(validate(spec, EvaluatorConfig(), BUILTINS).with_data)
+try:
+    load_task(spec, EvaluatorConfig(), BUILTINS)
+except MissingDataError as error:
+    print(error)
+"""
+
+
+def test_a_hub_that_is_down_is_asked_once_and_not_by_validation(bench):
+    with http.server.HTTPServer(("127.0.0.1", 0), Unavailable) as server:
+        server.requests = 0
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}
+        env |= {"HF_HOME": str(bench.folder), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        command = [
+            sys.executable,
+            "-c",
+            LOAD,
+            bench.file(dataset_path="org/set", test_split="test"),
+        ]
+        output = subprocess.run(command, env=env, capture_output=True, text=True).stdout
+        server.shutdown()
+    assert output.startswith("False\n")
+    assert "(set dataset_root), and the Hub is out of reach" in output
+    assert server.requests == 1
+
+
+def test_real_data_is_read_as_datasets_reads_it(hub, tmp_path):
+    import datasets
+
+    (spec,) = Catalog().select(["arc_challenge"]).tasks
+    config = EvaluatorConfig(dataset_root=hub)
+    assert validate(spec, config, BUILTINS).with_data
+    path = str(hub / spec.dataset_path / "ARC-Challenge" / "test.parquet")
+    expected = datasets.Dataset(pq.read_table(path))
+    assert [example.doc for example in load_task(spec, config, BUILTINS).examples()] == list(
+        expected
+    )

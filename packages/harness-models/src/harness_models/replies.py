@@ -16,14 +16,14 @@ class ReplyReader:
     until: tuple[str, ...]
     think_end: str = THINK_END
     starts_thinking: bool = False
-    """The reply may be reasoning from its first word, with no tag of its own to say so."""
+    """The prompt opened the reasoning."""
+    may_be_thinking: bool = False
+    """The user named the end tag: whatever comes before it is reasoning, opened or not."""
 
     @classmethod
     def of(cls, request: Generate, think_end: str | None = None) -> Self:
         opened = request.prompt[-64:].rstrip().endswith(THINK_START)
-        # Only `</think>` has a known opening tag.
-        custom = think_end not in (None, THINK_END)
-        return cls(request.decoding.until, think_end or THINK_END, opened or custom)
+        return cls(request.decoding.until, think_end or THINK_END, opened, think_end is not None)
 
     def is_complete(self, text: str) -> bool:
         """Whether the answer has reached a stop string."""
@@ -34,7 +34,8 @@ class ReplyReader:
         """`cut_off` says that generation ended at the length limit."""
         reasoning, answer = self._split(text)
         if answer is None:
-            if cut_off or self.think_end == THINK_END:
+            # Only `</think>` has a known opening tag, by whose absence an answer can be told.
+            if self._is_opened(text) or (cut_off and self.think_end != THINK_END):
                 return Reply("", "thinking", text, **usage)
             reasoning, answer = None, text
         stops = [at for stop in self.until if (at := answer.find(stop)) >= 0]
@@ -44,7 +45,10 @@ class ReplyReader:
 
     def _split(self, text: str) -> tuple[str | None, str | None]:
         """The reasoning, and the answer unless the reasoning is still open."""
-        if not self.starts_thinking and not text.lstrip().startswith(THINK_START):
+        if not (self.may_be_thinking or self._is_opened(text)):
             return None, text
         reasoning, closed, answer = text.partition(self.think_end)
         return reasoning.lstrip().removeprefix(THINK_START), answer.lstrip() if closed else None
+
+    def _is_opened(self, text: str) -> bool:
+        return self.starts_thinking or text.lstrip().startswith(THINK_START)

@@ -29,6 +29,10 @@ class TokenArguments:
     think_end_token: str | int | None = None
     trust_remote_code: bool = False
 
+    def __attrs_post_init__(self) -> None:
+        if self.max_length is not None and self.max_length < 2:
+            raise ConfigError("expected 2 or more", key="model_args.max_length")
+
 
 @contextmanager
 def loading(name: object) -> Iterator[None]:
@@ -89,7 +93,7 @@ class Tokenizer:
         groups: dict[bool, list[str]] = {True: [], False: []}
         for text in dict.fromkeys(texts):
             groups[not bare and not (bos and text.startswith(bos))].append(text)
-        encoded = {}
+        encoded: dict[str, Tokens] = {}
         for add_special, group in groups.items():
             for start in range(0, len(group), _TEXTS_AT_ONCE):
                 batch = group[start : start + _TEXTS_AT_ONCE]

@@ -32,7 +32,8 @@ def read_targets(
 def penalize_repeats(logits: Tensor, history: Sequence[int], penalty: float) -> Tensor:
     seen: Any = torch.tensor([history], device=logits.device)
     row: Any = logits[None]
-    return logits_process.RepetitionPenaltyLogitsProcessor(float(penalty))(seen, row)[0]
+    penalized: Tensor = logits_process.RepetitionPenaltyLogitsProcessor(float(penalty))(seen, row)
+    return penalized[0]
 
 
 def add_sampling_noise(logits: Tensor, jobs: Sequence[GenerateJob], steps: Sequence[int]) -> Tensor:

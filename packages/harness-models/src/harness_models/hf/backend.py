@@ -1,6 +1,8 @@
 """The hf backend up to the point where weights are needed. Importing it does not import torch."""
 
+import logging
 import os
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -23,6 +25,8 @@ from harness_models.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from harness_models.hf.loading import Loader
     from harness_models.hf.model import LoadedModel
+
+logger = logging.getLogger(__name__)
 
 # They say where a model runs or lies, not what it computes.
 _PLACEMENT = ("device", "device_map", "parallelize", "max_memory_per_gpu", "max_cpu_memory")
@@ -65,7 +69,8 @@ class HFBackend(TokenBackend):
         source, how = self._tokenizer_source, {"use_fast": arguments.use_fast_tokenizer}
         if isinstance(source, Checkpoint):
             subfolder = "" if arguments.tokenizer else arguments.subfolder
-            source, how = source.name, how | loader.whereabouts(source, subfolder)
+            how |= loader.whereabouts(source, subfolder)
+            source = source.name
         tokenizer = Tokenizer(source, arguments, self.config, **how)
         window = arguments.max_length or loader.window(tokenizer.library)
         return JobMaker(tokenizer, window, self._identity.seq2seq, loader.end_tokens())
@@ -153,12 +158,15 @@ class HFBackend(TokenBackend):
     def _model(self) -> "LoadedModel":
         from harness_models.hf.model import LoadedModel
 
-        return LoadedModel(
+        started = time.perf_counter()
+        model = LoadedModel(
             self._loader.load(self._identity.seq2seq, self.config.seed.torch),
             owned=self._checkpoint is not None,
             use_engine=self._arguments.engine,
             max_sequences=self.config.batch_limit,
         )
+        logger.info("Loaded the model in %.2f s", time.perf_counter() - started)
+        return model
 
     def _find(self, name: str, **where: Any) -> Checkpoint:
         arguments = self._arguments

@@ -4,7 +4,7 @@ import base64
 import os
 import re
 from typing import Self
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
 import attrs
 
@@ -48,7 +48,8 @@ class Address:
 
     def scrub(self, text: str) -> str:
         """Unlike the config's own, this knows the secrets that came from the environment."""
-        return scrub(text, {"headers": self.headers, "query": self.query, "password": self.login})
+        query = [*self.query.values(), *map(quote_plus, self.query.values())]
+        return scrub(text, {"headers": self.headers, "query": query, "password": self.login})
 
 
 def _headers(arguments: ServerArguments, login: tuple[str, str]) -> dict[str, str]:

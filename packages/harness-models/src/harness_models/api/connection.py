@@ -38,6 +38,7 @@ class _OwnHeadersClient(openai.AsyncOpenAI):
 class Connection:
     def __init__(self, address: Address, arguments: ServerArguments, *, hosted: bool) -> None:
         self._address, self._arguments, self._hosted = address, arguments, hosted
+        self.authorization = address.headers.get("authorization")
         self._tls = _tls_context(arguments)
         self._has_answered = False
         self._faults = 0
@@ -128,7 +129,7 @@ class Connection:
         arguments, headers = self._arguments, self._address.headers
         client = (openai.AsyncOpenAI if self._hosted else _OwnHeadersClient)(
             base_url=self._address.root,
-            api_key="EMPTY",  # The client insists on one. An Authorization header replaces it.
+            api_key="unused",  # Without one it would read OPENAI_API_KEY.
             admin_api_key="",
             default_headers=headers,
             default_query=self._address.query,
@@ -163,6 +164,7 @@ class Caller:
     async def send(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         # The typed `create` methods cost more time per call, and check nothing.
         content = {} if body is None else {"content": json.dumps(body).encode()}
+        options["headers"] = {"Authorization": self._connection.authorization or openai.omit}
         call = getattr(self._client, method)
         response = await call(path, cast_to=httpx2.Response, options=options, **content)
         return json.loads(response.content)

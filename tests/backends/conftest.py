@@ -1,0 +1,187 @@
+import importlib.util
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from harness_config import EvaluatorConfig
+from harness_models import BACKENDS
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+VLLM_ENVIRONMENT = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+}
+
+
+@pytest.fixture(scope="session")
+def model_name():
+    return MODEL
+
+
+@pytest.fixture(autouse=True)
+def without_openai_variables(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def outcomes():
+    """A backend's responses in the order of the requests, each of which must have exactly one."""
+
+    def ask(backend, requests):
+        backend.check(requests)
+        answered = sorted(backend.respond(requests), key=lambda pair: pair[0])
+        assert [index for index, _ in answered] == list(range(len(requests)))
+        return [response for _, response in answered]
+
+    return ask
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as holder:
+            return holder.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def vllm():
+    if not importlib.util.find_spec("vllm"):
+        pytest.skip("needs vLLM: nox -s vllm api")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in VLLM_ENVIRONMENT.items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(scope="session")
+def vllm_server(vllm, free_port, tmp_path_factory):
+    """The address of a real vLLM server."""
+    port, log = free_port(), tmp_path_factory.mktemp("vllm") / "server.log"
+    # This is `vllm serve`, whose own script does not start in the CPU build.
+    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"]
+    command += [f"--model={MODEL}"]
+    command += ["--host=127.0.0.1", f"--port={port}", "--dtype=float32", "--enforce-eager"]
+    command += ["--max-model-len=2048", "--enable-tokenizer-info-endpoint"]
+    with log.open("w") as output:
+        server = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 600
+        while not _answers(f"http://127.0.0.1:{port}/health"):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(1)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        if server.poll() is None:
+            for process in psutil.Process(server.pid).children(recursive=True):
+                process.kill()
+            server.kill()
+        server.wait()
+
+
+def _answers(url):
+    try:
+        urllib.request.urlopen(url, timeout=5).close()
+    except OSError:
+        return False
+    return True
+
+
+@pytest.fixture(scope="session")
+def offline_ray():
+    """Ray asks for cloud metadata even with its usage statistics off, so it gets no network."""
+    if not importlib.util.find_spec("ray"):
+        pytest.skip("needs Ray: nox -s ray")
+    if any(stats.isup for name, stats in psutil.net_if_stats().items() if name != "lo"):
+        pytest.skip("needs a network namespace with only loopback: nox -s ray")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        yield
+
+
+class FaultyServer(ThreadingHTTPServer):
+    """Answers each POST with `script(body)`: JSON, bytes, or (status, JSON, headers)."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.calls, self.models = [], None
+        self.script = lambda body: self.says("fine")
+
+    @property
+    def bodies(self):
+        return [call.body for call in self.calls if call.body]
+
+    @staticmethod
+    def says(text, finish="stop", **message):
+        """An answer that both a completions and a chat client can read."""
+        choice = {"index": 0, "text": text, "message": {"content": text, **message}}
+        usage = {"prompt_tokens": 7, "completion_tokens": 3}
+        return {"choices": [choice | {"finish_reason": finish}], "usage": usage}
+
+    @staticmethod
+    def refuses(status, message="no", headers=None, **details):
+        return (
+            status,
+            {"error": {"message": message, **details}},
+            headers or {"Retry-After": "0.01"},
+        )
+
+    def backend(self, name="local-completions", config=None, **model_args):
+        chat = "chat" in name
+        given = {"model": "m", "base_url": self.url}
+        given |= {} if chat or "tokenizer" in model_args else {"tokenizer_backend": "none"}
+        settings = {"model": name, "apply_chat_template": chat, **(config or {})}
+        return BACKENDS[name](EvaluatorConfig(model_args=given | model_args, **settings))
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.calls.append(SimpleNamespace(path=self.path, headers=self.headers, body=None))
+        listed = self.path.startswith("/v1/models") and self.server.models
+        self._send({"data": listed} if listed else self.server.refuses(404))
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.calls.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+        self._send(self.server.script(body))
+
+    def _send(self, answer):
+        status, content, headers = answer if isinstance(answer, tuple) else (200, answer, {})
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(content), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with FaultyServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

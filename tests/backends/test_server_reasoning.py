@@ -1,0 +1,102 @@
+"""Stop strings and reasoning on a server. No model small enough to test with reasons."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_models import Decoding, Generate
+from harness_models.replies import ReplyReader
+
+CHAT = json.dumps([{"role": "user", "content": "?"}])
+BOTH = pytest.mark.parametrize("name", ["local-completions", "local-chat-completions"])
+
+
+def writing(server, text, *, sets_reasoning_apart=False):
+    """As vLLM does: four stop strings at most, which apply to the reasoning too."""
+
+    def script(body):
+        stops = body.get("stop", [])
+        if len(stops) > 4:
+            return server.refuses(400, "at most 4")
+        kept = text[: min((text.index(stop) for stop in stops if stop in text), default=None)]
+        if sets_reasoning_apart:
+            reasoning, _, answer = kept.removeprefix("<think>").partition("</think>")
+            return server.says(answer or None, reasoning=reasoning)
+        return server.says(kept)
+
+    server.script = script
+
+
+def request(*until):
+    return Generate(CHAT, Decoding(until=until))
+
+
+@BOTH
+@pytest.mark.parametrize("text", ["<think>a\n\nb</think>42", "<think>a\n\nb</think>\n\n42\n\nQ"])
+def test_a_stop_string_does_not_cut_the_reasoning(server, outcomes, name, text):
+    writing(server, text)
+    replies = outcomes(server.backend(name, num_concurrent=1), [request("\n\n")] * 3)
+    assert {(reply.text, reply.reasoning) for reply in replies} == {("42", "a\n\nb")}
+    assert len(server.bodies) <= 4
+
+
+def test_a_chat_model_that_reasons_only_sometimes(server, outcomes):
+    backend = server.backend("local-chat-completions", num_concurrent=1)
+    writing(server, "7\n\nQ")
+    assert [reply.text for reply in outcomes(backend, [request("\n\n")] * 2)] == ["7", "7"]
+    assert ["stop" in body for body in server.bodies] == [False, True]
+    writing(server, "<think>a\n\nb</think>42", sets_reasoning_apart=True)
+    (reply,) = outcomes(backend, [request("\n\n")])
+    assert (reply.text, reply.reasoning) == ("42", "a\n\nb")
+
+
+def test_reasoning_that_the_server_s_template_opened(server, outcomes):
+    writing(server, "a\n\nb</think>42")
+    replies = outcomes(server.backend("local-chat-completions"), [request("\n\n")] * 20)
+    assert {(reply.text, reply.reasoning) for reply in replies} == {("42", "a\n\nb")}
+
+
+def test_reasoning_that_the_length_limit_cuts_off_is_unfinished(server, outcomes):
+    hidden = server.says("", "length")
+    hidden["usage"]["completion_tokens_details"] = {"reasoning_tokens": 3}
+    for answer, model_args in [
+        (server.says("<think>maybe 42", "length"), {}),
+        (server.says(None, "length", reasoning_content="maybe 42"), {}),
+        (server.says("maybe 42", "length"), {"think_end_token": "</think>"}),
+        (hidden, {}),
+    ]:
+        server.script = lambda body, answer=answer: answer
+        (reply,) = outcomes(server.backend("local-chat-completions", **model_args), [request()])
+        assert (reply.text, reply.finish) == ("", "thinking")
+
+
+def test_a_model_that_takes_no_stop_strings(server, outcomes):
+    refusal = server.refuses(400, param="stop", code="unsupported_parameter")
+    server.script = lambda body: refusal if "stop" in body else server.says("42. And")
+    replies = outcomes(server.backend(num_concurrent=1), [request(".")] * 3)
+    assert [reply.text for reply in replies] == ["42"] * 3
+    assert len(server.bodies) == 4
+
+
+def test_eos_string_is_one_more_stop(server, outcomes):
+    writing(server, "42<end>more")
+    assert outcomes(server.backend(eos_string="<end>"), [request(*"vwxyz")])[0].text == "42"
+
+
+PIECES = st.lists(st.sampled_from(["a", "b", " ", "\n", ".", ",", ";", "!"]), max_size=8).map(
+    "".join
+)
+
+
+@settings(max_examples=25)
+@given(reasoning=st.none() | PIECES, answer=PIECES, until=st.permutations("b\n.,;!"))
+def test_a_server_s_reply_is_the_one_a_local_model_gives(
+    server, outcomes, reasoning, answer, until
+):
+    text = answer if reasoning is None else f"<think>{reasoning}</think>{answer}"
+    writing(server, text)
+    (reply,) = outcomes(server.backend(), [request(*until)])
+    expected = ReplyReader(tuple(until)).read(text, cut_off=False)
+    assert (reply.text, reply.reasoning) == (expected.text, expected.reasoning)

@@ -1,6 +1,5 @@
 """Finds a task's data: its own code or files, a folder on this disk, or the Hub."""
 
-import functools
 import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -151,7 +150,7 @@ def _own_split(spec: TaskSpec, kind: str, files: tuple[Path, ...], kwargs: dict[
         options["header"] = kwargs["header"]  # Null is a value here, not the default.
     if kind == "parquet":
         return ParquetSplit(files)
-    return TextSplit(files, functools.partial(read, **options))
+    return TextSplit(files, read, options)
 
 
 def _by_datasets(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Splits:

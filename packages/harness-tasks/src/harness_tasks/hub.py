@@ -1,5 +1,6 @@
 """Everything that goes through the `datasets` library, which takes a second to import."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -99,15 +100,21 @@ def _why_unreachable(repository: str, token: Any) -> str | None:
 
 
 def _is_cached(repository: str) -> bool:
-    home = os.environ.get("HF_HOME") or Path(
-        os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface"
-    )
-    cache = Path(os.environ.get("HF_DATASETS_CACHE") or Path(home, "datasets")).expanduser()
+    """Whether importing `datasets` to ask is worth its second."""
+    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    home = os.environ.get("HF_HOME") or f"{caches}/huggingface"
+    cache = Path(os.environ.get("HF_DATASETS_CACHE") or f"{home}/datasets").expanduser()
+    return cache.is_dir() and _letters(repository) in _listing(cache, cache.stat().st_mtime_ns)
 
-    def letters(name: str) -> str:  # The cache's folders are in snake case.
-        return re.sub(r"[_/]", "", name).lower()
 
-    return cache.is_dir() and any(letters(f.name) == letters(repository) for f in cache.iterdir())
+@functools.lru_cache(1)
+def _listing(cache: Path, _modified: int) -> frozenset[str]:
+    return frozenset(_letters(folder.name) for folder in cache.iterdir())
+
+
+def _letters(name: str) -> str:
+    """The cache spells names in snake case, with ___ for the slash."""
+    return name.replace("_", "").replace("/", "").lower()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from harness_tasks.sources import MAX_MEMBERS, Source
 from harness_tasks.spec import TaskSpec, read_task
 
 MAX_GROUP_DEPTH = 16
-_DATA_KEYS = frozenset({"dataset_path", "custom_dataset"})
+_DEFINING_KEYS = frozenset({"dataset_path", "custom_dataset", "doc_to_text"})
 
 
 @attrs.frozen
@@ -115,5 +115,5 @@ class _Expansion:
         overrides = entry.without(*(set(GROUP_KEYS) - {"metadata"}))
         if known := self.scope.lookup(entry.name):
             return [(member, overrides) for member in known]
-        has_data = not entry.is_group and _DATA_KEYS & {*entry.values, *group.values}
-        return [(inline, overrides)] if has_data else []
+        is_new = not entry.is_group and _DEFINING_KEYS & {*entry.values, *group.values}
+        return [(inline, overrides)] if is_new else []

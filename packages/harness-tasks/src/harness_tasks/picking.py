@@ -77,7 +77,7 @@ class Sampler:
         if self.own_ids is None and not compare:
             return list(ids[: self.shots])
         others = (i for i in ids if not self._is_own(i, doc_id, doc))
-        return list(itertools.islice(others, self.shots))
+        return list(itertools.islice(others, min(self.shots, len(ids))))
 
     def _is_own(self, index: int, doc_id: int, doc: Document) -> bool:
         return self.pool[index] == doc or (

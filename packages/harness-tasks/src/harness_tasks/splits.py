@@ -1,8 +1,9 @@
 """One split of a dataset, read only when it is asked for."""
 
+import functools
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +11,8 @@ import attrs
 
 from harness_config import TaskError
 from harness_tasks.records import Document
+
+MAX_COLUMNS = 1000
 
 
 class Split(Protocol):
@@ -45,10 +48,11 @@ class TextSplit:
     """CSV or JSON files."""
 
     files: tuple[Path, ...]
-    read: Callable[[Path], list[dict[str, Any]]]
+    read: Callable[..., list[dict[str, Any]]]
+    options: Mapping[str, Any]
 
     def rows(self) -> Sequence[Document]:
-        rows = [row for file in self.files for row in self.read(file)]
+        rows = [row for file in self.files for row in self.read(file, **self.options)]
         columns = dict.fromkeys(column for row in rows for column in row)
         if len(columns) > MAX_COLUMNS:
             raise TaskError(f"over {MAX_COLUMNS:,} columns", file=self.files[0])
@@ -58,7 +62,7 @@ class TextSplit:
         return _as_dataset(self.rows(), self.files[0])
 
     def digest(self) -> str:
-        return digest_of(self.rows())
+        return _digest_of_files(self.files) + digest_of([self.options])
 
 
 @attrs.frozen
@@ -67,17 +71,18 @@ class LoadedSplit:
 
     loaded: Any
 
-    def rows(self) -> Sequence[Document]:
+    @functools.cached_property
+    def _rows(self) -> Sequence[Document]:
         return list(self.loaded)
+
+    def rows(self) -> Sequence[Document]:
+        return self._rows
 
     def dataset(self) -> Any:
         return _as_dataset(self.loaded, None) if isinstance(self.loaded, list) else self.loaded
 
     def digest(self) -> str:
         return digest_of(self.rows())
-
-
-MAX_COLUMNS = 1000
 
 
 def digest_of(rows: Sequence[Document]) -> str:

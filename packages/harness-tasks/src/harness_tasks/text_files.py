@@ -40,7 +40,7 @@ def read_csv(
         raise TaskError("`header: null` needs column_names in dataset_kwargs", file=path)
     first_line, names = 0, list(column_names)
     if not names or isinstance(header, int):
-        above = max(header, 0) if isinstance(header, int) else 0
+        above = min(max(header, 0), len(lines)) if isinstance(header, int) else 0
         first_line, cells = next(itertools.islice(records, above, None), (0, []))
         names = names or [cell.strip() for cell in cells]
     for name, count in Counter(filter(None, names)).items():
@@ -150,7 +150,7 @@ def _read_text(path: Path, encoding: str) -> str:
             text: str = file.read().removeprefix("\ufeff")
     except (OSError, EOFError, zlib.error) as error:
         raise TaskError(f"cannot read the file: {error}", file=path) from None
-    except (UnicodeError, LookupError):
+    except (ValueError, LookupError):
         raise TaskError(f"not {encoding.removesuffix('-sig')} text; {advice}", file=path) from None
     if "\0" in text:
         raise TaskError(f"holds NUL bytes, as UTF-16 does; {advice}", file=path)

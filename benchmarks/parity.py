@@ -1,0 +1,108 @@
+"""Runs lm-eval and harness on the same tasks, and fails on any undocumented difference."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import parity_harness
+from parity_cases import SUITES, Case, cases
+from parity_compare import ALLOWANCES, Comparison, Difference
+
+from harness_config import HarnessError
+
+HERE = Path(__file__).resolve().parent
+DIFFERENCES_PAGE = HERE.parent / "docs" / "differences.md"
+SHOWN_PER_CASE = 10
+
+
+def main() -> int:
+    options = read_options()
+    page = DIFFERENCES_PAGE.read_text(encoding="utf-8")
+    if unlisted := [name for name in ALLOWANCES if f"| `{name}` |" not in page]:
+        sys.exit(f"{DIFFERENCES_PAGE} has no row for {', '.join(unlisted)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        chosen = list(cases(options.suites))
+        if pending := [case for case in chosen if not (folder / case.file_name).exists()]:
+            run_lm_eval(options.lm_eval, options.dataset_root, folder, pending)
+        passed = [check(case, folder, options.dataset_root) for case in chosen]
+    print(f"{sum(passed)} of {len(passed)} cases have no undocumented difference")
+    return 0 if all(passed) else 1
+
+
+def read_options() -> argparse.Namespace:
+    def path(text: str) -> Path:
+        return Path(text).absolute()  # not resolved: an environment's python is a link
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lm-eval", type=path, required=True, help="its environment's python")
+    parser.add_argument("--dataset-root", type=path, required=True)
+    parser.add_argument("--keep", type=path, help="a folder for lm-eval's results, to reuse them")
+    parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}")
+    options = parser.parse_args()
+    if unknown := [suite for suite in options.suites if suite not in SUITES]:
+        parser.error(f"unknown suite {unknown[0]!r}; the suites are {', '.join(SUITES)}")
+    if not options.dataset_root.is_dir():
+        parser.error(f"{options.dataset_root} is not a folder")
+    return options
+
+
+def run_lm_eval(python: Path, dataset_root: Path, folder: Path, pending: Sequence[Case]) -> None:
+    """Started inside the dataset root, lm-eval finds each dataset_path as a local folder."""
+    print(f"Running lm-eval on {len(pending)} cases", flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    finished = subprocess.run(
+        [python, HERE / "parity_lm_eval.py", folder],
+        input=json.dumps([vars(case) for case in pending]),
+        cwd=dataset_root,
+        env=os.environ | {"HF_DATASETS_OFFLINE": "1", "DISABLE_MULTIPROC": "1"},
+        capture_output=True,
+        text=True,
+    )
+    if finished.returncode:
+        sys.exit(f"lm-eval failed:\n{finished.stderr[-3000:]}")
+
+
+def check(case: Case, folder: Path, dataset_root: Path) -> bool:
+    theirs = json.loads((folder / case.file_name).read_text())
+    comparison = Comparison(case)
+    try:
+        comparison.compare(theirs, parity_harness.evaluate(case, theirs, dataset_root))
+    except HarnessError as error:
+        print(f"FAIL {case.name}: {error}", flush=True)
+        return False
+    allowed: Counter[str] = Counter()
+    undocumented: list[Difference] = []
+    for difference in comparison.differences:
+        if name := next((name for name, covers in ALLOWANCES.items() if covers(difference)), None):
+            allowed[name] += 1
+        else:
+            undocumented.append(difference)
+    report(comparison, allowed, undocumented)
+    return not undocumented
+
+
+def report(seen: Comparison, allowed: Counter[str], undocumented: Sequence[Difference]) -> None:
+    line = f"{seen.tasks} tasks, {seen.requests:,} requests, {seen.scores:,} scores and errors"
+    if seen.case.real_model:
+        line += f", log-likelihoods within {seen.largest_gap:.1e}"
+    print(f"{'FAIL' if undocumented else 'ok  '} {seen.case.name}: {line}")
+    for name, count in allowed.items():
+        print(f"  documented as {name}: {count:,} values")
+    # Differences are in order of cause: a task's first one usually explains its others.
+    first = {difference.task: difference for difference in reversed(undocumented)}
+    for task in sorted(first)[:SHOWN_PER_CASE]:
+        print(f"  {first[task]}")
+    if undocumented:
+        print(f"  {len(undocumented):,} undocumented differences in {len(first)} tasks")
+    sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

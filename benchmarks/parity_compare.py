@@ -1,0 +1,122 @@
+"""Finds where two programs' result mappings differ, and which differences are documented."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+from parity_cases import Case
+
+Results = Mapping[str, Any]
+
+MODEL_TOLERANCE = 1e-3
+ROUNDING = 1e-9
+OUR_OWN_METRICS = ("answer_match",)
+
+
+@attrs.frozen
+class Difference:
+    case: Case
+    task: str
+    what: str
+    """prompt, target, response, filtered, "sample METRIC", a key of `results`, or a section."""
+    theirs: Any
+    ours: Any
+    doc_id: int | None = None
+
+    def __str__(self) -> str:
+        theirs, ours = repr(self.theirs), repr(self.ours)
+        parting = next((i for i, c in enumerate(theirs) if ours[i : i + 1] != c), len(theirs))
+        shown = slice(max(0, parting - 50), parting + 90)
+        place = self.task if self.doc_id is None else f"{self.task}, document {self.doc_id}"
+        return f"{place}: {self.what}\n    lm-eval {theirs[shown]}\n    harness {ours[shown]}"
+
+
+@attrs.define
+class Comparison:
+    """Gathers one case's differences, and counts what was compared."""
+
+    case: Case
+    differences: list[Difference] = attrs.Factory(list)
+    tasks: int = 0
+    requests: int = 0
+    scores: int = 0
+    largest_gap: float = 0.0
+    """Between two log-likelihoods of one request."""
+
+    def compare(self, theirs: Results, ours: Results) -> None:
+        for section in ("results", "samples"):
+            self._check("all tasks", section, sorted(theirs[section]), sorted(ours[section]))
+        for name in sorted(theirs["samples"].keys() & ours["samples"].keys()):
+            self.tasks += 1
+            self._samples(name, theirs["samples"][name], ours["samples"][name])
+            for section in ("versions", "n-shot", "n-samples"):
+                self._check(name, section, theirs[section][name], ours[section][name])
+        for name in sorted(theirs["results"].keys() & ours["results"].keys()):
+            self._scores(name, theirs["results"][name], ours["results"][name])
+        for name, members in theirs["group_subtasks"].items():
+            mine = ours["group_subtasks"].get(name, ())
+            self._check(name, "group_subtasks", sorted(members), sorted(mine))
+
+    def _samples(self, task: str, theirs: list[Results], ours: list[Results]) -> None:
+        their, our = ({(s["filter"], s["doc_id"]): s for s in side} for side in (theirs, ours))
+        self._check(task, "documents", sorted(their), sorted(our))
+        self.requests += sum({s["doc_id"]: len(s["arguments"]) for s in theirs}.values())
+        for key in sorted(their.keys() & our.keys()):
+            for what, expected, got in _parts(their[key], our[key]):
+                self._check(task, what, expected, got, doc_id=key[1])
+            pairs = zip(_floats(their[key]["resps"]), _floats(our[key]["resps"]), strict=False)
+            self.largest_gap = max([self.largest_gap, *(abs(a - b) for a, b in pairs)])
+
+    def _scores(self, name: str, theirs: Results, ours: Results) -> None:
+        self._check(name, "alias", theirs["alias"], ours["alias"])
+        for key in sorted({*theirs, *ours}):
+            if "," in key and not key.startswith(OUR_OWN_METRICS):
+                self.scores += 1
+                # lm-eval writes a standard error that does not exist as "N/A", and we as null.
+                expected = None if theirs.get(key) == "N/A" else theirs.get(key, "absent")
+                self._check(name, key, expected, ours.get(key, "absent"), relative=True)
+
+    def _check(
+        self,
+        task: str,
+        what: str,
+        theirs: Any,
+        ours: Any,
+        doc_id: int | None = None,
+        relative: bool = False,
+    ) -> None:
+        # A perplexity is an exponential, so a gap between log-likelihoods becomes a ratio.
+        gap = MODEL_TOLERANCE if self.case.real_model else ROUNDING
+        if not _same(theirs, ours, gap, gap if relative else 0):
+            self.differences.append(Difference(self.case, task, what, theirs, ours, doc_id))
+
+
+def _parts(theirs: Results, ours: Results) -> Iterator[tuple[str, Any, Any]]:
+    def texts(sample: Results) -> list[list[str]]:
+        return [[part for part in query if isinstance(part, str)] for query in sample["arguments"]]
+
+    yield "prompt", texts(theirs), texts(ours)
+    yield "target", str(theirs["target"]), str(ours["target"])
+    yield "response", theirs["resps"], ours["resps"]
+    yield "filtered", theirs["filtered_resps"], ours["filtered_resps"]
+    for metric in theirs["metrics"]:
+        yield f"sample {metric}", theirs[metric], ours.get(metric, "absent")
+
+
+def _same(theirs: Any, ours: Any, absolute: float, relative: float) -> bool:
+    if isinstance(theirs, list | tuple) and isinstance(ours, list | tuple):
+        pairs = zip(theirs, ours, strict=False)
+        return len(theirs) == len(ours) and all(_same(a, b, absolute, relative) for a, b in pairs)
+    if isinstance(theirs, float) and isinstance(ours, float):
+        return math.isclose(theirs, ours, abs_tol=absolute, rel_tol=relative)
+    return bool(theirs == ours)
+
+
+def _floats(value: Any) -> list[float]:
+    if isinstance(value, list | tuple):
+        return [number for item in value for number in _floats(item)]
+    return [value] if isinstance(value, float) else []
+
+
+ALLOWANCES: dict[str, Callable[[Difference], bool]] = {}

@@ -1,0 +1,123 @@
+"""lm-eval's half of the parity check. It runs in its environment, with the cases on stdin."""
+
+import copy
+import functools
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import datasets
+from lm_eval import evaluator, tasks
+from lm_eval.api.model import LM
+from parity_cases import MODEL_ARGS, Case, stand_in_chat
+
+KEPT = ("results", "samples", "versions", "n-shot", "n-samples", "group_subtasks")
+WORDINGS = (
+    "{gold}",
+    " {gold}",
+    " The answer is {gold}.",
+    "{noise} So the answer is {gold}.",
+    "The final answer is {gold}",
+    "{gold} {noise}",
+    "{noise}",
+    " The answer is {number}.",
+    "",
+)
+
+
+class Catalogue(tasks.TaskManager):
+    """Keeps the tasks that it last loaded, for the stand-in to read their targets."""
+
+    def load(self, task_list: Any) -> Any:
+        self.loaded = super().load(task_list)
+        return self.loaded
+
+
+class StandIn(LM):
+    """Answers at once, and is right often enough that no filter or metric goes untried."""
+
+    tokenizer_name = "stand-in"
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.catalogue = catalogue
+        self.replies: dict[str, str] = {}
+
+    def apply_chat_template(self, chat_history: Any, add_generation_prompt: bool = True) -> str:
+        return stand_in_chat(chat_history, open_new_turn=add_generation_prompt)
+
+    def loglikelihood(self, requests: Any) -> list[tuple[float, bool]]:
+        draws = (Random(repr(request.args)).random() for request in requests)
+        return [(-5 * draw, draw < 0.3) for draw in draws]
+
+    def loglikelihood_rolling(self, requests: Any) -> list[float]:
+        return [-Random(text).random() * len(text) for (text,) in (r.args for r in requests)]
+
+    def generate_until(self, requests: Any) -> list[str]:
+        draws: Counter[int] = Counter()
+        replies = []
+        for request in requests:
+            draws[id(request)] += 1
+            prompt, settings = request.args
+            key = repr((prompt, settings["until"], draws[id(request)]))
+            # Like a real model, it gives one reply to a prompt that two documents share.
+            replies.append(self.replies.setdefault(key, self._reply(request, Random(key))))
+        return replies
+
+    def _reply(self, request: Any, random: Random) -> str:
+        prompt, settings = request.args
+        gold = self.catalogue.loaded["tasks"][request.task_name].doc_to_target(request.doc)
+        if request.task_name == "drop":  # its target is not its answer
+            gold = request.doc["answers"][0][0]
+        start = random.randrange(len(prompt))
+        noise, number = prompt[start : start + 40], random.randrange(3)
+        reply = random.choice(WORDINGS).format(gold=gold, noise=noise, number=number)
+        for stop in filter(None, settings["until"]):
+            reply = reply.partition(stop)[0]
+        return reply
+
+
+@functools.cache
+def real_model() -> LM:
+    from lm_eval.models.huggingface import HFLM
+
+    return HFLM(**MODEL_ARGS, device="cpu", batch_size=1)
+
+
+def skip_repeated_work() -> None:
+    """Each dataset loads once, and no evaluation lists the installed packages."""
+    load = datasets.load_dataset
+    loaded: dict[str, Any] = {}
+
+    def load_once(*args: Any, **kwargs: Any) -> Any:
+        if (key := repr((args, kwargs))) not in loaded:
+            loaded[key] = load(*args, **kwargs)
+        return copy.copy(loaded[key])
+
+    datasets.load_dataset = load_once
+    evaluator.add_env_info = lambda results: None
+
+
+def plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else str(value)
+
+
+def main(out: Path) -> None:
+    skip_repeated_work()
+    catalogue = Catalogue()
+    for case in [Case(**fields) for fields in json.load(sys.stdin)]:
+        results = evaluator.simple_evaluate(
+            model=real_model() if case.real_model else StandIn(catalogue),
+            tasks=list(case.tasks),
+            task_manager=catalogue,
+            **case.settings,
+        )
+        kept = {key: results[key] for key in KEPT} | {"task_folder": tasks.__path__[0]}
+        (out / case.file_name).write_text(json.dumps(kept, default=plain))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,75 @@
+"""The parity check must be able to fail."""
+
+import copy
+import importlib
+
+import pytest
+
+from harness_runner import simple_evaluate
+
+SETTINGS = {"limit": 3, "num_fewshot": 1, "metadata": {"questions_per_skill": 3}}
+
+
+@pytest.fixture
+def parity(repo, monkeypatch):
+    monkeypatch.syspath_prepend(repo / "benchmarks")
+    return importlib.import_module("parity")
+
+
+@pytest.fixture(scope="module")
+def results():
+    return simple_evaluate("dummy", {"reply": " garden"}, ["babi_fresh"], **SETTINGS)
+
+
+def differences(parity, theirs, ours, real_model=False):
+    comparison = parity.Comparison(parity.Case("case", [], {}, real_model))
+    comparison.compare(theirs, ours)
+    return [difference.what for difference in comparison.differences]
+
+
+def changed(results, path, value):
+    results = copy.deepcopy(results)
+    section, *steps, last = path
+    place = results[section]["babi_fresh"]
+    for step in steps:
+        place = place[step]
+    place[last] = value
+    return results
+
+
+@pytest.mark.parametrize(
+    ("what", "path", "value"),
+    [
+        ("prompt", ("samples", 0, "arguments"), [("other",)]),
+        ("target", ("samples", 0, "target"), "other"),
+        ("response", ("samples", 1, "resps"), [["other"]]),
+        ("filtered", ("samples", 1, "filtered_resps"), []),
+        ("sample exact_match", ("samples", 2, "exact_match"), 0.5),
+        ("documents", ("samples", 2, "doc_id"), 7),
+        ("exact_match,none", ("results", "exact_match,none"), 0.123),
+        ("exact_match_stderr,none", ("results", "exact_match_stderr,none"), None),
+        ("f1,none", ("results", "f1,none"), 1.0),
+        ("n-samples", ("n-samples", "original"), 1),
+    ],
+)
+def test_each_kind_of_difference_is_found(parity, results, what, path, value):
+    assert differences(parity, results, changed(results, path, value)) == [what]
+
+
+def test_only_a_real_model_gets_a_tolerance(parity, results):
+    theirs, near, far = (
+        changed(results, ("samples", 0, "resps"), [[(value, True)]])
+        for value in (-9.0, -9.0005, -9.002)
+    )
+    assert differences(parity, theirs, near, real_model=True) == []
+    assert differences(parity, theirs, far, real_model=True) == ["response"]
+    assert differences(parity, theirs, near) == ["response"]
+
+
+def test_the_replay_answers_only_the_same_requests(parity, results):
+    def replayed(**settings):
+        replay = parity.parity_harness.Replay(results)
+        return simple_evaluate(replay, tasks=["babi_fresh"], **SETTINGS, **settings)
+
+    assert differences(parity, results, replayed()) == []
+    assert "response" in differences(parity, results, replayed(gen_kwargs={"until": ["?"]}))

@@ -77,7 +77,7 @@ class EvaluatorConfig:
         "auto", values.batch_size, "The most sequences at once: a number, auto or auto:N.", "-b"
     )
     max_batch_size: int | None = setting(
-        None, values.count, "The most sequences at once when batch_size is auto."
+        None, values.count, "An upper bound on batch_size, also when that is auto."
     )
     replicas: int = setting(1, values.count, "Copies of the model that share each task, on Ray.")
     ray_address: str | None = setting(None, values.text, "The Ray cluster that runs the replicas.")
@@ -96,7 +96,7 @@ class EvaluatorConfig:
     )
     cache_requests: Literal["false", "true", "refresh", "delete"] = setting(
         "false",
-        values.one_of("false", "true", "refresh", "delete"),
+        values.prompt_caching,
         "Keep built prompts across runs: true, refresh or delete.",
     )
 
@@ -154,6 +154,8 @@ class EvaluatorConfig:
             raise ConfigError(f"cannot be combined with {pickers[0]}", key=pickers[1])
         if self.predict_only and (self.expect or self.baseline):
             raise ConfigError("leaves no scores for expect or baseline", key="predict_only")
+        if self.wandb_config_args and not self.wandb_args:
+            raise ConfigError("needs wandb_args", key="wandb_config_args")
 
     @property
     def multiturn(self) -> bool:
@@ -163,7 +165,8 @@ class EvaluatorConfig:
     @property
     def batch_limit(self) -> int | None:
         """The most sequences that a backend may run at once, if the user set a bound."""
-        return self.max_batch_size if self.batch_size == "auto" else self.batch_size
+        bounds = (self.batch_size, self.max_batch_size)
+        return min((bound for bound in bounds if isinstance(bound, int)), default=None)
 
     @classmethod
     def from_config(cls, path: Path | str) -> Self:
@@ -191,7 +194,8 @@ class EvaluatorConfig:
 
     def updated(self, settings: Mapping[str, Any]) -> Self:
         """These settings over this config's, by the rules of `load`."""
-        return type(self)(**_merge(self._values(), settings))
+        origins = {key: layer for key, layer in self.origins.items() if key not in settings}
+        return type(self)(**_merge(self._values(), settings), origins=origins)
 
     def to_public_dict(self) -> dict[str, Any]:
         """Every setting as JSON values, with secrets left out."""
@@ -200,7 +204,14 @@ class EvaluatorConfig:
 
     def to_yaml(self) -> str:
         """A config file that gives these settings again, less their secrets."""
-        return "".join(f"{key}: {_flow(value)}\n" for key, value in self.to_public_dict().items())
+        public = self.to_public_dict()
+        if self.samples:  # As one string, which is quick to read back however long it is.
+            public["samples"] = json.dumps(self.samples, separators=(",", ":"))
+        lines = []
+        for key, value in public.items():
+            cut = any(secrets.find(getattr(self, key)))
+            lines.append(f"{key}: {_flow(value)}{'  # Secrets left out.' * cut}\n")
+        return "".join(lines)
 
     def describe(self) -> str:
         """The settings, each with the layer that set it."""

@@ -1,18 +1,21 @@
 """Untyped text, from the command line or from YAML, as Python values."""
 
+import ast
 import json
 import re
+import warnings
+from contextlib import suppress
 from typing import Any
 
 # Values that only look like numbers: the revision 1.10 is not 1.1.
 TEXT_KEYS = frozenset(
     {"api_key", "id", "model", "name", "peft", "pretrained", "revision", "subfolder", "token"}
-    | {"tokenizer", "tokenizer_revision", "until"}
+    | {"include_path", "stop", "tasks", "tokenizer", "tokenizer_revision", "until"}
 )
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "~": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _FLOAT = re.compile(r"[-+]?(((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+)")
-_PIECE = re.compile(r"""(?<=[=\[{:,\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+_PIECE = re.compile(r"""(?<=[=\[{(:,\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
 
 
 def parse_scalar(text: str, key: str = "") -> Any:
@@ -28,7 +31,7 @@ def parse_scalar(text: str, key: str = "") -> Any:
 
 
 def parse_pairs(text: str) -> dict[str, Any]:
-    """`key=value,key=value`, where a value may be quoted, or a JSON list or object."""
+    """`key=value,key=value`, where a value may be quoted, or a JSON or Python collection."""
     pairs = {}
     for number, pair in enumerate(filter(str.strip, _split_at_outer_commas(text)), 1):
         key, equals, value = (part.strip() for part in pair.partition("="))
@@ -43,7 +46,7 @@ def _split_at_outer_commas(text: str) -> list[str]:
     parts: list[list[str]] = [[]]
     depth = 0
     for piece in _PIECE.findall(text):
-        depth += (piece in ("[", "{")) - (piece in ("]", "}"))
+        depth += (piece in ("[", "{", "(")) - (piece in ("]", "}", ")"))
         if piece == "," and depth <= 0:
             parts.append([])
         else:
@@ -52,11 +55,22 @@ def _split_at_outer_commas(text: str) -> list[str]:
 
 
 def _parse_value(key: str, text: str) -> Any:
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    if not text.startswith(("[", "{")):
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    if not quoted and not text.startswith(("[", "{", "(")):
         return parse_scalar(text, key)
-    try:
+    with suppress(ValueError):
+        return parse_literal(text)
+    if text.startswith(("[", "{")):
+        raise ValueError(f"{key} is neither JSON nor a Python literal; quote it if it is text")
+    return text[1:-1] if quoted else text
+
+
+def parse_literal(text: str) -> Any:
+    """JSON, or Python's spelling of the same values, which lm-eval's command lines use."""
+    with suppress(ValueError):
         return json.loads(text)
-    except ValueError as error:
-        raise ValueError(f"{key} is not valid JSON ({error}); quote it if it is text") from None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of escapes such as a pattern's \d.
+            return json.loads(json.dumps(ast.literal_eval(text.strip())))
+    except (ValueError, SyntaxError, TypeError, MemoryError):
+        raise ValueError("neither JSON nor a Python literal") from None

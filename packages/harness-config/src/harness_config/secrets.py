@@ -7,11 +7,13 @@ from typing import Any
 from urllib.parse import unquote
 
 _SECRET_KEY = re.compile(
-    r"(.*[-_])?(api[-_]?key|secret([-_]key)?|password|authorization|headers?|query)"
+    r"(.*[-_])?(webhook_url|api[-_]?key|secret([-_]key)?|password|authorization|headers?|query)"
     r"|((use_)?auth_|access_|api_|bearer_|hf_|hub_|write_)?token|key",
     re.IGNORECASE,
 )
-_URL = re.compile(r"(?P<scheme>\w+://)((?P<login>[^/?#]*)@)?(?P<place>[^?#]*)(\?(?P<query>.*))?")
+_URL = re.compile(
+    r"\s*(?P<scheme>\w+://)((?P<login>[^/?#]*)@)?(?P<place>[^?#\s]*)(\?(?P<query>[^#\s]*))?(#\S*)?\s*"
+)
 _SECRET_VARIABLES = ("OPENAI_API_KEY", "HF_TOKEN", "WANDB_API_KEY")
 _SHORTEST_SECRET = 6  # Masking a placeholder such as "x" would garble every message.
 
@@ -24,7 +26,7 @@ def redact(value: Any) -> Any:
         return [redact(item) for item in value]
     if isinstance(value, str):
         url = _URL.fullmatch(value)
-        return url["scheme"] + url["place"] if url else value
+        return url["scheme"] + url["place"] if url and (url["login"] or url["query"]) else value
     if value is None or isinstance(value, int | float):
         return value
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
@@ -32,7 +34,7 @@ def redact(value: Any) -> Any:
 
 def scrub(text: str, settings: Mapping[str, Any]) -> str:
     """Mask in the text each secret that the settings or the environment hold."""
-    found = {*_secrets(settings, False), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)}
+    found = {*find(settings), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)}
     for secret in sorted(found | set(map(unquote, found)), key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
@@ -43,13 +45,14 @@ def _is_secret(key: object, value: object) -> bool:
     return bool(value) and not isinstance(value, bool) and bool(_SECRET_KEY.fullmatch(str(key)))
 
 
-def _secrets(value: Any, inside_secret: bool) -> Iterator[str]:
+def find(value: Any, inside_secret: bool = False) -> Iterator[str]:
+    """The texts that `redact` leaves out."""
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _secrets(item, inside_secret or _is_secret(key, item))
+            yield from find(item, inside_secret or _is_secret(key, item))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _secrets(item, inside_secret)
+            yield from find(item, inside_secret)
     elif inside_secret:
         yield from (str(value), str(value).rpartition(" ")[2])  # "Bearer KEY"
     elif isinstance(value, str) and (url := _URL.fullmatch(value)):

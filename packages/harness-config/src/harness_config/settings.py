@@ -20,7 +20,7 @@ class Setting:
     @property
     def is_switch(self) -> bool:
         """Its flag may stand alone, and then means true."""
-        return self.read in (values.switch, values.switch_or_name) or self.name == "cache_requests"
+        return self.read in (values.switch, values.switch_or_name, values.prompt_caching)
 
     @property
     def takes_many(self) -> bool:
@@ -28,7 +28,7 @@ class Setting:
 
     @property
     def may_nest(self) -> bool:
-        return self.takes_many or self.read in (values.samples, values.seeds)
+        return self.takes_many or self.read in (values.samples, values.seeds, values.prompt_caching)
 
 
 def setting(default: Any, read: Callable[[Any], Any], help: str, short: str | None = None) -> Any:
@@ -36,12 +36,14 @@ def setting(default: Any, read: Callable[[Any], Any], help: str, short: str | No
         value = default if value is None else value
         try:
             return None if value is None else read(value)
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise ConfigError(str(error), key=field.name) from None
+        except RecursionError:
+            raise ConfigError(values.TOO_DEEP, key=field.name) from None
 
     return attrs.field(
         default=default,
-        converter=attrs.Converter(convert, takes_field=True),  # type: ignore[call-overload]
+        converter=attrs.Converter(convert, takes_field=True),
         metadata={"setting": (default, read, help, short)},
     )
 

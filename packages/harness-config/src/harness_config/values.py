@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness_config.errors import suggest
-from harness_config.scalars import parse_pairs, parse_scalar
+from harness_config.scalars import parse_literal, parse_pairs, parse_scalar
 
+MAX_DEPTH = 16
+TOO_DEEP = f"nested over {MAX_DEPTH} deep"
+MAX_SAMPLES_BYTES = 16 * 1024**2
 SWITCH_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
@@ -70,7 +73,21 @@ def path(value: Any) -> Path:
 
 
 def paths(value: Any) -> tuple[Path, ...]:
-    return tuple(map(path, value if isinstance(value, list | tuple) else [value]))
+    found: list[Any] = []
+    for entry in value if isinstance(value, list | tuple) else [value]:
+        is_list = isinstance(entry, str) and not os.path.exists(path(entry))  # noqa: PTH110
+        found += entry.split(os.pathsep) if is_list else [entry]
+    return tuple(map(path, found))
+
+
+def prompt_caching(value: Any) -> str:
+    if isinstance(value, Mapping):  # The only form that lm-eval's config files can give.
+        modes = {"delete_requests_cache": "delete", "rewrite_requests_cache": "refresh"}
+        modes |= {"cache_requests": "true"}
+        on = {one_of(*modes)(key) for key, item in value.items() if switch(item)}
+        return next((mode for key, mode in modes.items() if key in on), "false")
+    mode: str = one_of("false", "true", "refresh", "delete")(switch_or_name(value))
+    return mode
 
 
 def names(value: Any) -> tuple[str, ...]:
@@ -78,7 +95,8 @@ def names(value: Any) -> tuple[str, ...]:
     for entry in value if isinstance(value, list | tuple) else [value]:
         if isinstance(entry, Mapping | list):
             raise ValueError("expected names or paths; put a task's own settings in a task file")
-        found += [str(entry)] if isinstance(entry, os.PathLike) else str(entry).split(",")
+        whole = isinstance(entry, os.PathLike) or os.path.exists(str(entry))  # noqa: PTH110
+        found += [str(entry)] if whole else str(entry).split(",")
     return tuple(filter(None, map(str.strip, found)))
 
 
@@ -86,10 +104,19 @@ def mapping(value: Any) -> Mapping[str, Any]:
     if isinstance(value, list | tuple):
         return {key: item for part in value for key, item in mapping(part).items()}
     if isinstance(value, str):
-        value = json.loads(value) if value.lstrip().startswith("{") else parse_pairs(value)
+        value = parse_literal(value) if value.lstrip().startswith("{") else parse_pairs(value)
     if not isinstance(value, Mapping):
         raise ValueError(f"expected a mapping, got {type(value).__name__}")
+    _refuse_deep_nesting(value, MAX_DEPTH)
     return dict(value)
+
+
+def _refuse_deep_nesting(value: Any, room: int) -> None:
+    if isinstance(value, Mapping | list | tuple):
+        if not room:
+            raise ValueError(TOO_DEEP)
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _refuse_deep_nesting(item, room - 1)
 
 
 def batch_size(value: Any) -> int | str:
@@ -113,7 +140,11 @@ def limit(value: Any) -> int | float:
 def samples(value: Any) -> Mapping[str, tuple[int, ...]]:
     if isinstance(value, os.PathLike) or (isinstance(value, str) and not re.search("[{=]", value)):
         try:
-            value = json.loads(path(value).read_bytes())
+            with path(value).open("rb") as file:
+                data = file.read(MAX_SAMPLES_BYTES + 1)
+            if len(data) > MAX_SAMPLES_BYTES:
+                raise ValueError(f"it is over {MAX_SAMPLES_BYTES // 1024**2} MiB")
+            value = json.loads(data)
         except (OSError, ValueError) as error:
             raise ValueError(f"cannot read {value} as JSON: {error}") from None
     picked = {}

@@ -10,9 +10,11 @@ from strictyaml import ruamel
 from harness_config.errors import ConfigError, suggest
 from harness_config.scalars import parse_scalar
 from harness_config.settings import Setting
+from harness_config.values import MAX_DEPTH, TOO_DEEP
 
-MAX_BYTES = 256 * 1024
-MAX_DEPTH = 16
+MAX_BYTES = 512 * 1024
+MAX_VALUES = 5_000
+_TOO_LONG = "put long samples in a JSON file"
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 
 
@@ -23,7 +25,7 @@ def read_config_file(
     known = {setting.name: setting for setting in settings}
     try:
         text = _read_text(path)
-        _refuse_deep_nesting(text)
+        _refuse_excess(text)
         # strictyaml keeps neither quotes nor true line numbers; the node tree has both.
         root = ruamel.compose(text, Loader=ruamel.BaseLoader)
         if not isinstance(root, ruamel.MappingNode):
@@ -36,7 +38,7 @@ def read_config_file(
         raise
     except ruamel.YAMLError as error:
         raise _not_yaml(error, path) from None
-    values = {key.value: _setting_value(node) for key, node in root.value}
+    values = {key.value: _setting_value(node, key.value) for key, node in root.value}
     return values, {key.value: key.start_mark.line + 1 for key, _ in root.value}
 
 
@@ -45,7 +47,7 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise ConfigError(f"over {MAX_BYTES // 1024} KiB; put long samples in a JSON file")
+            raise ConfigError(f"over {MAX_BYTES // 1024} KiB; {_TOO_LONG}")
         return data.decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"cannot read the config file: {error.strerror}") from None
@@ -53,13 +55,15 @@ def _read_text(path: Path) -> str:
         raise ConfigError("not UTF-8 text; save it as UTF-8") from None
 
 
-def _refuse_deep_nesting(text: str) -> None:
+def _refuse_excess(text: str) -> None:
     depth = 0
-    for event in ruamel.parse(text, Loader=ruamel.BaseLoader):
+    for count, event in enumerate(ruamel.parse(text, Loader=ruamel.BaseLoader)):
         depth += isinstance(event, ruamel.CollectionStartEvent)
         depth -= isinstance(event, ruamel.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise ConfigError(f"nested over {MAX_DEPTH} deep", line=event.start_mark.line + 1)
+            raise ConfigError(TOO_DEEP, line=event.start_mark.line + 1)
+        if count > MAX_VALUES:
+            raise ConfigError(f"over {MAX_VALUES:,} keys and values; {_TOO_LONG}")
 
 
 def _check_entry(key: Any, node: Any, known: dict[str, Setting]) -> None:
@@ -92,11 +96,11 @@ def _not_yaml(error: Any, path: Path) -> ConfigError:
     return ConfigError(f"not valid YAML: {problem}", file=path, line=mark and mark.line + 1)
 
 
-def _setting_value(node: Any) -> Any:
+def _setting_value(node: Any, key: str) -> Any:
     """A setting's own reader types its text."""
     if isinstance(node, ruamel.ScalarNode):
         return None if not node.style and node.value in _NULLS else node.value
-    return _nested_value(node, "")
+    return _nested_value(node, key)
 
 
 def _nested_value(node: Any, key: str) -> Any:

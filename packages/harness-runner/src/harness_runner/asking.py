@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from harness_models import (
     Decoding,
@@ -32,6 +33,10 @@ def requests_for(
     draws = (f"{seed}/{spec.name}/{example.doc_id}/{repeat}" for repeat in range(spec.repeats))
     seeds = (int(hashlib.sha256(draw.encode()).hexdigest(), 16) % 2**31 for draw in draws)
     return [[Generate(prompt, decoding, seed) for seed in seeds]]
+
+
+def flat(requests: Sequence[Requests]) -> Iterator[Request]:
+    return chain.from_iterable(chain.from_iterable(requests))
 
 
 def answers_of(sample: Sample, output_type: str) -> list[list[Answer]]:

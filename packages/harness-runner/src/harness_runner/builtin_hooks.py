@@ -1,10 +1,18 @@
 """What harness ships, registered like any other plugin."""
 
-from collections.abc import Mapping
+import pkgutil
+from collections.abc import Iterator, Mapping
 
+from harness_config import EvaluatorConfig
 from harness_models import BACKENDS, BackendFactory
-from harness_runner.hooks import hookimpl
+from harness_runner.hooks import Sink, hookimpl
 from harness_tasks import BUILTINS, Aggregation, Filter, Metric
+
+_TRACKERS = {
+    "wandb_args": "wandb:WeightsAndBiases",
+    "trackio_args": "trackio:Trackio",
+    "hf_hub_log_args": "hub:HubUpload",
+}
 
 
 @hookimpl
@@ -25,3 +33,10 @@ def harness_aggregations() -> Mapping[str, Aggregation]:
 @hookimpl
 def harness_filters() -> Mapping[str, Filter]:
     return BUILTINS.filters
+
+
+@hookimpl
+def harness_sinks(config: EvaluatorConfig) -> Iterator[Sink]:
+    for key, tracker in _TRACKERS.items():
+        if getattr(config, key):
+            yield pkgutil.resolve_name(f"harness_runner.trackers.{tracker}")(config)

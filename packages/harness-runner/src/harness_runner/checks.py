@@ -1,6 +1,7 @@
 """What is settled before a model is involved, alike under pytest, the command and Python."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from harness_config import ConfigError, EvaluatorConfig, MissingDataError, suggest
@@ -9,6 +10,8 @@ from harness_tasks import Catalog, Registry, Selection, TaskSpec, Validation, lo
 
 if TYPE_CHECKING:
     from harness_runner.gates import Gates
+
+logger = logging.getLogger(__name__)
 
 
 def select(config: EvaluatorConfig, catalog: Catalog | None = None) -> Selection:
@@ -21,10 +24,19 @@ def select(config: EvaluatorConfig, catalog: Catalog | None = None) -> Selection
 
 def check_samples(config: EvaluatorConfig, selection: Selection) -> None:
     names = [spec.name for spec in selection.tasks]
-    for name in (config.samples or {}).keys() - names:
+    for name in sorted((config.samples or {}).keys() - names):
         raise ConfigError(
             f"{name!r} is not a task of this run{suggest(name, names)}", key="samples"
         )
+
+
+def warn_of_unused(config: EvaluatorConfig, selection: Selection) -> None:
+    """No error, since one config often serves several choices of tasks."""
+    specs = selection.tasks
+    if config.gen_kwargs and all(spec.output_type != "generate_until" for spec in specs):
+        logger.warning("gen_kwargs has no effect: none of these tasks generates text")
+    if config.metadata and not any(spec.custom_dataset for spec in specs):
+        logger.warning("metadata is only recorded: none of these tasks has a custom_dataset")
 
 
 def gates_for(config: EvaluatorConfig, selection: Selection, registry: Registry) -> "Gates | None":
@@ -47,6 +59,15 @@ def validated(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Va
             raise
         return Validation(False, (*validation.warnings, str(error)))
     return Validation(True, validation.warnings)
+
+
+def warnings_of(validations: Mapping[str, Validation]) -> list[str]:
+    """Each once, under the first task that has it."""
+    first: dict[str, str] = {}
+    for name, validation in validations.items():
+        for warning in validation.warnings:
+            first.setdefault(warning, f"{name}: {warning}")
+    return [*first.values()]
 
 
 def tally(validations: Sequence[Validation]) -> str:

@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import logging
 import os
 import pkgutil
 import sys
@@ -14,8 +13,14 @@ from harness_config import EvaluatorConfig, HarnessError
 from harness_config.config import SETTINGS
 from harness_runner import __version__
 from harness_runner.commands import ExitCode
+from harness_runner.logs import showing_logs
 from harness_runner.options import argparse_keywords, given_settings
 
+_PROMPTS_SETTINGS = (
+    *("tasks", "include_path", "dataset_root", "metadata", "limit", "subset", "samples", "seed"),
+    *("num_fewshot", "apply_chat_template", "system_instruction", "fewshot_as_multiturn"),
+    *("model", "model_args", "trust_remote_code", "confirm_run_unsafe_code"),
+)
 _RESCORE_SETTINGS = (
     *("tasks", "include_path", "output_path", "bootstrap_iters", "confirm_run_unsafe_code"),
     *("expect", "baseline", "report"),
@@ -26,19 +31,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words and words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
         words.insert(0, "run")
-    arguments = _parser().parse_args(words or ["--help"])
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    arguments = _parser().parse_args([*map(_with_underscores, words)] or ["--help"])
     config = EvaluatorConfig()
     try:
         config = EvaluatorConfig.load(getattr(arguments, "config", None), given_settings(arguments))
         command = pkgutil.resolve_name(f"harness_runner.commands.{arguments.command}:main")
-        code: int = command(config, arguments)
+        with showing_logs(config, always=True):
+            code: int = command(config, arguments)
         sys.stdout.flush()
         return code
     except HarnessError as error:
         print(f"harness: error: {config.scrub(str(error))}", file=sys.stderr)
         return ExitCode.ERROR
     except KeyboardInterrupt:
+        print("harness: interrupted", file=sys.stderr)
         return ExitCode.INTERRUPTED
     except BrokenPipeError:  # As in `harness ls | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -49,6 +55,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         if argv is None:
             gc.freeze()  # Spares the exit a search for cycles through all of torch.
+
+
+def _with_underscores(word: str) -> str:
+    """`--batch-size` is `--batch_size`. As an alias, it would make `--batch` ambiguous."""
+    flag, equals, value = word.partition("=")
+    name = flag.removeprefix("--").replace("-", "_")
+    return f"--{name}{equals}{value}" if flag.startswith("--") and name in SETTINGS else word
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,9 +80,8 @@ def _parser() -> argparse.ArgumentParser:
                 "--config", "-C", type=Path, help="A YAML file of settings. Flags win."
             )
         for setting in map(SETTINGS.__getitem__, settings):
-            flags = [f"--{setting.name}", f"--{setting.name.replace('_', '-')}", setting.short_flag]
-            keywords = argparse_keywords(setting, spaced_lists=True)
-            sub.add_argument(*dict.fromkeys(filter(None, flags)), **keywords)
+            flags = filter(None, [f"--{setting.name}", setting.short_flag])
+            sub.add_argument(*flags, **argparse_keywords(setting, spaced_lists=True))
         return sub
 
     command("run", "Evaluate a model on tasks.", [*SETTINGS])
@@ -80,7 +92,8 @@ def _parser() -> argparse.ArgumentParser:
         "what", nargs="?", default="tasks", choices=["tasks", "subtasks", "groups", "tags"]
     )
 
-    prompts = command("prompts", "Write prompts and targets, without loading a model.", [*SETTINGS])
+    about = "Write prompts and targets, without loading a model."
+    prompts = command("prompts", about, _PROMPTS_SETTINGS)
     prompts.add_argument("--split", help="The split to render. Default: the evaluated one.")
     prompts.add_argument("--file", type=Path, help="Write here; a .jsonl file gets JSON lines.")
 

@@ -1,5 +1,7 @@
 """Gathers what the built-in and installed plugins provide."""
 
+import difflib
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,14 +12,19 @@ from harness_models import Backend, BackendFactory
 from harness_runner import builtin_hooks, hooks
 from harness_tasks import Registry
 
+_HOOKS = [name for name in vars(hooks) if name.startswith("harness_")]
+
 
 class _PluginManager(pluggy.PluginManager):
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
         """As in pytest, a function with a hook's name needs no decorator."""
         marked = super().parse_hookimpl_opts(plugin, name)
-        return (
-            {} if marked is None and name.startswith("harness_") and name in vars(hooks) else marked
-        )
+        if marked is not None or not name.startswith("harness_"):
+            return marked
+        near = difflib.get_close_matches(name, _HOOKS, n=1, cutoff=0.9)
+        if near and near != [name] and inspect.isroutine(getattr(plugin, name)):
+            raise ConfigError(f"unknown hook{suggest(name, near)}", key=name)
+        return {} if near == [name] else None
 
 
 class Extensions:
@@ -26,15 +33,19 @@ class Extensions:
         self._manager = _PluginManager("harness")
         self._manager.add_hookspecs(hooks)
         self._manager.register(builtin_hooks)
-        self._manager.load_setuptools_entrypoints("harness")
+        try:
+            self._manager.load_setuptools_entrypoints("harness")
+        except (ImportError, pluggy.PluginValidationError) as error:
+            raise ConfigError(f"an installed plugin does not load: {error}") from error
         for plugin in plugins:
             self.add(plugin)
 
     def add(self, plugin: object) -> None:
-        if not self._manager.is_registered(plugin):
-            self._manager.register(plugin, name=str(id(plugin)))
-            self.added.append(plugin)
         try:
+            if not self._manager.is_registered(plugin):
+                name = getattr(plugin, "__name__", type(plugin).__name__)
+                self._manager.register(plugin, name=f"{name} ({id(plugin):x})")
+                self.added.append(plugin)
             self._manager.check_pending()
         except pluggy.PluginValidationError as error:
             raise ConfigError(str(error)) from None
@@ -58,6 +69,11 @@ class Extensions:
 
             return Replicated(factories[config.model], config)
         return factories[config.model](config)
+
+    @property
+    def has_own_sinks(self) -> bool:
+        """Whether a plugin other than the built-in one may want the run's samples."""
+        return len(self._manager.hook.harness_sinks.get_hookimpls()) > 1
 
     def sinks(self, config: EvaluatorConfig) -> list[hooks.Sink]:
         return [sink for sinks in self._manager.hook.harness_sinks(config=config) for sink in sinks]

@@ -36,8 +36,8 @@ class Layout:
     def config_file(self, stamp: str) -> Path:
         return self.folder / f"config_{stamp}.yaml"
 
-    def resume_file(self, task: str) -> Path:
-        return self.folder / f".resume_{file_name(task)}.sqlite"
+    def resume_file(self, task: str, work: str) -> Path:
+        return self.folder / f".resume_{file_name(task)}_{work}.sqlite"
 
 
 def file_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """What every pytest run in the environment loads: the options, and nothing heavy."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -29,10 +30,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(args: list[str]) -> None:
     """In `--eval-log-samples task_suites`, the path is not the switch's value."""
     for index, (word, following) in enumerate(zip(args, args[1:], strict=False)):  # noqa: RUF007
-        is_path = (
-            following.lower() not in values.SWITCH_WORDS and Path(following.split("::")[0]).exists()
-        )
-        if word in _OPTIONS and _OPTIONS[word].is_switch and is_path:
+        if word not in _OPTIONS or not _OPTIONS[word].is_switch:
+            continue
+        is_path = os.path.exists(following.split("::")[0])  # noqa: PTH110  (pathlib may raise)
+        if is_path and following.lower() not in values.SWITCH_WORDS:
             args[index] = f"{word}=true"
 
 

@@ -22,6 +22,10 @@ from harness_tasks import Group, score_group
 if TYPE_CHECKING:
     from harness_runner.gates import Gates
 
+# Each save holds every task so far, so a run of thousands of quick tasks saves less often.
+_SLOW_SAVE_SECONDS = 0.1
+_WORK_PER_SAVE = 20
+
 
 class Recorder:
     """One to a run, however many workers evaluate. Building it proves that it can write."""
@@ -29,33 +33,40 @@ class Recorder:
     def __init__(
         self, config: EvaluatorConfig, extensions: Extensions, *, keep_samples: bool = False
     ) -> None:
-        self._config, self._sinks = config, extensions.sinks(config)
-        self._keep_samples = keep_samples or bool(self._sinks or config.report or config.baseline)
-        self._started = time.time()
-        self._stamp = datetime.now().strftime("%Y-%m-%dT%H-%M-%S.%f")
+        self.config, self.sinks = config, extensions.sinks(config)
         self.model = ModelInfo(config.model)
         self.groups: Sequence[Group] = ()
+        self.order: Sequence[str] = ()
+        """The tasks' names as they are to be listed, whichever finishes first."""
         self.tasks: dict[str, TaskResult] = {}
+        self._keep_samples = keep_samples or bool(config.report or config.baseline)
+        self._started, self._next_save = time.time(), 0.0
+        self._stamp = datetime.now().strftime("%Y-%m-%dT%H-%M-%S.%f")
         self._sample_files: list[Path] = []
-        if config.output_path:
-            is_file = config.output_path.suffix == ".json"
-            check_writable(
-                config.output_path.parent if is_file else config.output_path, "output_path"
-            )
+        self._resume_files: list[Path] = []
+        if output := config.output_path:
+            check_writable(output.parent if output.suffix == ".json" else output, "output_path")
         if config.report:
             check_writable(config.report.parent, "report")
         if config.cache_requests == "delete":
             prompt_cache.delete()
 
-    def add(self, result: TaskResult) -> None:
-        self.tasks[result.name] = result if self._keep_samples else attrs.evolve(result, samples=())
+    def add(self, result: TaskResult, resume_file: Path | None = None) -> None:
+        """`resume_file` is removed once the whole run is complete and saved."""
+        keeps = self._keep_samples or self.sinks
+        self.tasks[result.name] = result if keeps else attrs.evolve(result, samples=())
+        self._resume_files += filter(None, [resume_file])
         if (layout := self._layout) is None:
             return
-        if self._config.log_samples and result.samples:
+        if self.config.log_samples and result.samples:
             file = layout.samples_file(result.name, self._stamp)
             write_atomically(file, to_lines(result))
             self._sample_files.append(file)
-        self._save(self.results("running"))
+        if time.monotonic() >= self._next_save:
+            before = time.thread_time()
+            self._save(self.results("running"))
+            if (cost := time.thread_time() - before) > _SLOW_SAVE_SECONDS and len(self.tasks) > 1:
+                self._next_save = time.monotonic() + cost * _WORK_PER_SAVE
 
     def finish(self, gates: "Gates | None", cut_short: RunStatus | None = None) -> RunResults:
         """Local files come first, so that nothing after them can lose a result."""
@@ -66,67 +77,64 @@ class Recorder:
         if gates and not cut_short:
             run = attrs.evolve(run, group_verdicts=gates.judge_groups(run))
         run = self._save(run)
-        if run.status == "complete" and (layout := self._layout):
-            for name in self.tasks:
-                with suppress(OSError):
-                    layout.resume_file(name).unlink()
         if run.status == "interrupted":
             return run
-        if self._config.report:
+        if self.config.report:
             from harness_runner.report import write_report
 
-            write_report([run], self._config.report, baseline=gates.baseline if gates else None)
-            run = attrs.evolve(run, files=(*run.files, self._config.report))
+            write_report([run], self.config.report, baseline=gates.baseline if gates else None)
+            run = attrs.evolve(run, files=(*run.files, self.config.report))
+        for file in self._resume_files if run.status == "complete" else ():
+            with suppress(OSError):
+                file.unlink()
         return attrs.evolve(run, notices=self._publish(run))
 
     def stop(self) -> RunResults:
         """End the run after a fault, which may be that nothing more can be written."""
+        run = self.results("failed")
         with suppress(OutputError):
-            return self._save(self.results("failed"))
-        return self.results("failed")
+            return self._save(run) if self.tasks else run
+        return run
 
     def results(self, status: RunStatus) -> RunResults:
-        scores = {name: task.scores for name, task in self.tasks.items() if task.scores}
+        tasks = {name: self.tasks[name] for name in self.order if name in self.tasks} | self.tasks
+        scores = {name: task.scores for name, task in tasks.items() if task.scores}
         groups = [score_group(g, scores) for g in self.groups if scores.keys() & set(g.tasks)]
         return RunResults(
-            config=self._config,
+            config=self.config,
             model=self.model,
             status=status,
             started=self._started,
             seconds=time.time() - self._started,
-            tasks=dict(self.tasks),
+            tasks=tasks,
             groups={group.name: group for group in groups},
         )
 
     @property
     def _layout(self) -> Layout | None:
-        output = self._config.output_path
+        output = self.config.output_path
         return Layout.of(output, self.model.name) if output else None
 
     def _save(self, run: RunResults) -> RunResults:
         if (layout := self._layout) is None:
             return run
-        results_file, config_file = (
-            layout.results_file(self._stamp),
-            layout.config_file(self._stamp),
-        )
+        results_file = layout.results_file(self._stamp)
+        config_file = layout.config_file(self._stamp)
         # Indenting is ten times slower, and a long run saves after every task.
         indent = None if run.status == "running" else 2
         text = json.dumps(to_mapping(run), indent=indent, ensure_ascii=False, default=to_builtin)
-        write_atomically(results_file, [self._config.scrub(text), "\n"])
+        write_atomically(results_file, [text, "\n"])
         if not config_file.exists():
-            write_atomically(config_file, [self._config.to_yaml()])
+            write_atomically(config_file, [self.config.to_yaml()])
         return attrs.evolve(run, files=(results_file, config_file, *self._sample_files))
 
     def _publish(self, run: RunResults) -> tuple[str, ...]:
         notices = []
-        for sink in self._sinks:
+        for sink in self.sinks:
             try:
                 sink(run)
             except Exception as error:
                 name = getattr(sink, "__name__", type(sink).__name__)
-                cause = (
-                    error if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
-                )
-                notices.append(self._config.scrub(f"{name} failed: {cause}"))
+                kind = "" if isinstance(error, HarnessError) else f"{type(error).__name__}: "
+                notices.append(self.config.scrub(f"{name} failed: {kind}{error}"))
         return tuple(notices)

@@ -1,5 +1,6 @@
 """Results as the mapping in `results_*.json`: lm-eval's keys, then ours under `harness`."""
 
+import hashlib
 import importlib.metadata
 import platform
 from collections.abc import Mapping, Sequence
@@ -32,6 +33,7 @@ def to_mapping(run: RunResults) -> dict[str, Any]:
     entries |= {name: _group_entry(group, tasks) for name, group in run.groups.items()}
     groups = {name: entries[name] for name, group in run.groups.items() if group.scores}
     settings = run.config.to_public_dict()
+    instruction = (run.config.system_instruction or "").encode(errors="replace") or None
     seed_keys = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
     return {
         "format_version": FORMAT_VERSION,
@@ -53,7 +55,7 @@ def to_mapping(run: RunResults) -> dict[str, Any]:
         "config": settings
         | dict(zip(seed_keys, run.config.seed, strict=True))
         | {"model_revision": settings["model_args"].get("revision", "main")}
-        | {"model_sha": run.model.revision},
+        | {"model_sha": run.model.revision, "batch_sizes": []},
         "date": run.started,
         "transformers_version": _versions().get("transformers"),
         "task_hashes": {name: task.prompts_hash for name, task in tasks.items()},
@@ -61,6 +63,7 @@ def to_mapping(run: RunResults) -> dict[str, Any]:
         "model_name": run.model.name,
         "model_name_sanitized": file_name(run.model.name),
         "system_instruction": run.config.system_instruction,
+        "system_instruction_sha": instruction and hashlib.sha256(instruction).hexdigest(),
         "fewshot_as_multiturn": run.config.multiturn,
         "total_evaluation_time_seconds": str(run.seconds),
         "harness": {
@@ -88,7 +91,10 @@ def from_mapping(stored: Mapping[str, Any]) -> RunResults:
 
 
 def task_to_mapping(task: TaskResult) -> dict[str, Any]:
-    return attrs.asdict(task, filter=attrs.filters.exclude(attrs.fields(TaskResult).samples))
+    # The task's config is JSON already, and too large to copy at every save.
+    fields = attrs.fields(TaskResult)
+    rest = attrs.asdict(task, filter=attrs.filters.exclude(fields.samples, fields.task_config))
+    return rest | {"task_config": task.task_config}
 
 
 def task_from_mapping(stored: Mapping[str, Any]) -> TaskResult:

@@ -48,7 +48,7 @@ class Counts:
 class Verdict:
     """What the gates say of a task or a group."""
 
-    outcome: Literal["pass", "regression", "stale"]
+    outcome: Literal["pass", "regression", "stale", "error"]
     message: str
 
 

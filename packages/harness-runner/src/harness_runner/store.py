@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,21 +13,37 @@ from typing import Any
 import attrs
 
 from harness_config import OutputError
-from harness_models import Decoding, Generate, Likelihood, Reply, Request, Response
+from harness_models import (
+    Decoding,
+    Generate,
+    Likelihood,
+    ModelIdentity,
+    Reply,
+    Request,
+    Response,
+    ScoreText,
+)
+from harness_runner.sample_records import to_builtin
 
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 30.0
 _APPLICATION_ID = int.from_bytes(b"hrns")
 _KEYS_A_QUERY = 500
-_SECONDS_BETWEEN_WRITES = 1.0
+SECONDS_BETWEEN_WRITES = 1.0
+_FIELDS = {kind: tuple(attrs.fields_dict(kind)) for kind in (Reply, Likelihood)}
+_encode = json.JSONEncoder(separators=(",", ":"), default=to_builtin).encode
+
+
+def digest_of(value: Any) -> "hashlib._Hash":
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode())
 
 
 class ResponseStore:
     """Holds a lock only while it writes, so several processes can share the file."""
 
-    def __init__(self, path: Path, fingerprint: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, model: ModelIdentity) -> None:
         self._path = path
-        self._model = hashlib.sha256(json.dumps(fingerprint, sort_keys=True).encode())
+        self._model = digest_of([model.name, model.fingerprint])
         with self._reporting():
             path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, check_same_thread=False)
@@ -36,7 +52,7 @@ class ResponseStore:
             except BaseException:
                 self._db.close()
                 raise
-        self._unwritten: list[tuple[bytes, str]] = []
+        self._unwritten: list[tuple[Request, Response]] = []
         self._fault: OutputError | None = None
         self._closing = threading.Event()
         # A thread, so that a finished response is saved even while the next takes minutes.
@@ -55,13 +71,16 @@ class ResponseStore:
                     found[by_key[key]] = kind(**json.loads(stored))
         return found
 
+    def check_writable(self) -> None:
+        with self._reporting():
+            self._db.executescript(f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; ROLLBACK;")
+
     def add(self, request: Request, response: Response) -> None:
+        self._unwritten.append((request, response))
         if self._fault:
             raise self._fault
         if self._writer.ident is None:
             self._writer.start()
-        stored = json.dumps(attrs.asdict(response, recurse=False))
-        self._unwritten.append((self._key(request), stored))
 
     def close(self) -> None:
         self._closing.set()
@@ -96,24 +115,32 @@ class ResponseStore:
 
     def _key(self, request: Request) -> bytes:
         if isinstance(request, Generate):
-            parts = [request.prompt, _decoding_key(request.decoding), str(request.seed)]
+            kind, text = (
+                f"generate {_decoding_key(request.decoding)} {request.seed}",
+                request.prompt,
+            )
+        elif isinstance(request, ScoreText):
+            kind, text = "text", request.text
         else:
-            parts = [*attrs.astuple(request, recurse=False)]
+            kind, text = (
+                f"continuation {len(request.context)}",
+                request.context + request.continuation,
+            )
         digest = self._model.copy()
-        for part in (type(request).__name__, *parts):
-            digest.update(f"{len(part)}:{part}".encode(errors="surrogatepass"))
+        digest.update(f"{kind}\0{text}".encode(errors="surrogatepass"))
         return digest.digest()
 
     def _write_regularly(self) -> None:
         try:
-            while not self._closing.wait(_SECONDS_BETWEEN_WRITES):
+            while not self._closing.wait(SECONDS_BETWEEN_WRITES):
                 self._write()
         except OutputError as fault:
             self._fault = fault
 
     def _write(self) -> None:
-        if rows := self._unwritten[:]:
-            with self._reporting(), self._db:
+        rows = [(self._key(request), _to_json(r)) for request, r in self._unwritten[:]]
+        if rows:
+            with self._reporting(), _unless_removed(), self._db:
                 self._db.executemany("INSERT OR REPLACE INTO responses VALUES (?, ?)", rows)
             del self._unwritten[: len(rows)]
 
@@ -130,4 +157,19 @@ class ResponseStore:
 
 @cache
 def _decoding_key(decoding: Decoding) -> str:
-    return json.dumps(attrs.asdict(decoding), sort_keys=True, default=repr)
+    return digest_of(attrs.asdict(decoding)).hexdigest()
+
+
+def _to_json(response: Response) -> str:
+    """Every field, so that a later change of a default cannot change what was stored."""
+    return _encode({name: getattr(response, name) for name in _FIELDS[type(response)]})
+
+
+@contextmanager
+def _unless_removed() -> Iterator[None]:
+    """A run that has finished the same work removes the resume file that both were using."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname != "SQLITE_READONLY_DBMOVED":
+            raise

@@ -1,10 +1,12 @@
 """Results as text: the table of scores, and what a reader must know to trust them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 from tabulate import tabulate
 
+from harness_runner.result_records import from_mapping
 from harness_runner.results import RunResults, TaskResult
 from harness_tasks import Breakdown, GroupScore, Score
 
@@ -12,18 +14,25 @@ _HEADERS = ("Task", "Version", "Shots", "Documents", "Filter", "Metric", "Value"
 _LEFT_ALIGNED = ("Task", "Filter", "Metric")
 
 
-def make_table(run: RunResults) -> str:
-    """Markdown tables, which also read well in a terminal."""
+def make_table(
+    run: RunResults | Mapping[str, Any], column: Literal["results", "groups"] = "results"
+) -> str:
+    """Markdown tables, which also read well in a terminal.
+
+    Takes what `evaluate` or `simple_evaluate` returns, or a parsed results file.
+    """
+    run = run if isinstance(run, RunResults) else from_mapping(run)
+    if column == "groups":
+        return _scores(run, ())
     complete = [task for task in run.tasks.values() if task.status == "complete"]
     breakdowns = [_breakdown(task, task.breakdown) for task in complete if task.breakdown]
-    return "\n\n".join(filter(None, [*breakdowns, _scores(run), "\n".join(_notes(run))]))
+    return "\n\n".join(filter(None, [*breakdowns, _scores(run, complete), "\n".join(_notes(run))]))
 
 
-def _scores(run: RunResults) -> str:
+def _scores(run: RunResults, tasks: Sequence[TaskResult]) -> str:
     rows = []
-    for task in run.tasks.values():
-        if task.status == "complete":
-            rows += _rows(task.name, task.version, task.num_fewshot, [task], task.scores)
+    for task in tasks:
+        rows += _rows(task.name, task.version, task.num_fewshot, [task], task.scores)
     for group in run.groups.values():
         members = [run.tasks[name] for name in group.tasks if name not in group.missing]
         shots = {member.num_fewshot for member in members}
@@ -36,7 +45,7 @@ def _scores(run: RunResults) -> str:
     has_filters = any(row[_HEADERS.index("Filter")] != "none" for row in rows)
     shown = [i for i, header in enumerate(_HEADERS) if has_filters or header != "Filter"]
     align = ["left" if _HEADERS[i] in _LEFT_ALIGNED else "right" for i in shown]
-    return _markdown([_HEADERS[i] for i in shown], [[row[i] for i in shown] for row in rows], align)
+    return markdown([_HEADERS[i] for i in shown], [[row[i] for i in shown] for row in rows], align)
 
 
 def _rows(
@@ -48,14 +57,14 @@ def _rows(
 ) -> list[list[str]]:
     documents, total = sum(t.documents for t in tasks), sum(t.total_documents for t in tasks)
     head = [name, version or "", str(shots), f"{documents}" + f" of {total}" * (documents < total)]
-    rows = []
+    rows: list[list[str]] = []
     for score in scores:
         unscored = f" ({score.scored} of {documents} scored)" * (score.scored < documents)
         values = [
             score.filter,
             score.metric + unscored,
-            _number(score.value),
-            _number(score.stderr),
+            number(score.value),
+            number(score.stderr),
         ]
         rows.append(([""] * len(head) if rows else head) + values)
     return rows
@@ -68,16 +77,16 @@ def _breakdown(task: TaskResult, breakdown: Breakdown) -> str:
     for part in breakdown.slices:
         values = {(score.metric, score.filter): score.value for score in part.scores}
         name = part.label if part.label == part.value else f"{part.value:>2} {part.label}"
-        rows.append([name, str(part.documents), _number(part.majority)])
+        rows.append([name, str(part.documents), number(part.majority)])
         for key, label in zip(keys, labels, strict=True):
             value = values.get(key)
-            rows[-1].append(_number(value))
+            rows[-1].append(number(value))
             passing[label] += value is not None and value >= (breakdown.pass_mark or 0)
     headers = [f"{task.name} by {breakdown.title}", "Documents", "Majority", *labels]
     if breakdown.pass_mark is not None:
         reached = [f"{passing[label]} of {len(rows)}" for label in labels]
         rows.append([f"Reaching {breakdown.pass_mark * 100:g}%", "", "", *reached])
-    return _markdown(headers, rows, ["left"] + ["right"] * (len(headers) - 1))
+    return markdown(headers, rows, ["left"] + ["right"] * (len(headers) - 1))
 
 
 def _notes(run: RunResults) -> Iterator[str]:
@@ -86,6 +95,8 @@ def _notes(run: RunResults) -> Iterator[str]:
         yield "The run stopped early." + " The same command resumes it." * bool(resumes)
     for task in run.tasks.values():
         yield from (f"{task.name}: {note}" for note in _task_notes(task))
+    if run.tasks and all(task.status == "skipped" for task in run.tasks.values()):
+        yield "Every task was skipped, so nothing was measured."
     yield from (_missing(group) for group in run.groups.values() if group.missing)
     if any(task.documents < task.total_documents for task in run.tasks.values() if task.scores):
         yield "Scores from part of a dataset are not comparable with published ones."
@@ -128,11 +139,11 @@ def _missing(group: GroupScore) -> str:
     return f"{group.name}: partial, without {share} ({names})."
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4f}"
 
 
-def _markdown(headers: Sequence[str], rows: Sequence[Sequence[str]], align: Sequence[str]) -> str:
+def markdown(headers: Sequence[str], rows: Sequence[Sequence[str]], align: Sequence[str]) -> str:
     def cells(row: Sequence[str]) -> list[str]:
         # Slice names come from the data: they must not break the table or steer the terminal.
         return [

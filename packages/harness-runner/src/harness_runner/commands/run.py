@@ -1,4 +1,5 @@
 import argparse
+import sys
 
 from harness_config import EvaluatorConfig
 from harness_runner.api import IncompleteRunError, RunInterrupted, evaluate
@@ -12,6 +13,11 @@ _LISTINGS = {
     "list_groups": "groups",
     "list_tags": "tags",
 }
+_WORST_FIRST = {
+    "error": ExitCode.ERROR,
+    "regression": ExitCode.REGRESSION,
+    "stale": ExitCode.STALE_BASELINE,
+}
 
 
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
@@ -20,16 +26,18 @@ def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     try:
         results = evaluate(config, keep_samples=False)
     except (IncompleteRunError, RunInterrupted) as stop:
-        print(make_table(stop.results))
+        show(stop.results)
+        sys.stdout.flush()
         raise
     return show(results)
 
 
 def show(results: RunResults) -> int:
     print(make_table(results))
-    failed = {name: v for name, v in results.verdicts.items() if v.outcome != "pass"}
-    for verdict in failed.values():
+    failed = [verdict for verdict in results.verdicts.values() if verdict.outcome != "pass"]
+    for verdict in failed:
         print(f"\n{verdict.message}")
-    if any(verdict.outcome == "regression" for verdict in failed.values()):
-        return ExitCode.REGRESSION
-    return ExitCode.STALE_BASELINE if failed else ExitCode.OK
+    outcomes = {verdict.outcome for verdict in failed}
+    return next(
+        (code for outcome, code in _WORST_FIRST.items() if outcome in outcomes), ExitCode.OK
+    )

@@ -8,17 +8,19 @@ from harness_runner.extensions import Extensions
 
 
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
+    if config.show_config:
+        print(config.describe())
     registry, selection = Extensions().registry, checks.select(config)
-    validations, faults = [], []
+    validations, faults = {}, []
     for spec in selection.tasks:
         try:
-            validations.append(checks.validated(spec, config, registry))
+            validations[spec.name] = checks.validated(spec, config, registry)
         except HarnessError as error:
             faults.append(config.scrub(str(error)))
     checks.gates_for(config, selection, registry)
-    for warning in dict.fromkeys(w for validation in validations for w in validation.warnings):
-        print(f"warning: {warning}", file=sys.stderr)
+    for warning in checks.warnings_of(validations):
+        print(config.scrub(f"warning: {warning}"), file=sys.stderr)
     for fault in dict.fromkeys(faults):
         print(f"error: {fault}", file=sys.stderr)
-    print(checks.tally(validations) + f", {len(faults)} not valid" * bool(faults))
+    print(checks.tally([*validations.values()]) + f", {len(faults)} not valid" * bool(faults))
     return ExitCode.ERROR if faults else ExitCode.OK

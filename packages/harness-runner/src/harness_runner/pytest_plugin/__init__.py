@@ -5,7 +5,7 @@ import pytest
 from harness_config import EvaluatorConfig, HarnessError
 from harness_runner.options import given_settings
 from harness_runner.pytest_plugin.collection import Collection
-from harness_runner.pytest_plugin.reporting import Reporting
+from harness_runner.pytest_plugin.reporting import Reporting, Sending
 from harness_runner.pytest_plugin.shared import Shared
 from harness_runner.pytest_plugin.workers import share_hardware
 
@@ -23,6 +23,7 @@ def activate(config: pytest.Config) -> Collection:
         if shared.is_worker and shared.evaluates:
             share_hardware(config.workerinput)  # type: ignore[attr-defined]
         config.stash[_COLLECTION] = Collection(shared)
-        for plugin in (shared, config.stash[_COLLECTION], Reporting(shared)):
+        results = Sending(shared) if shared.is_worker else Reporting(shared)
+        for plugin in (shared, config.stash[_COLLECTION], results):
             config.pluginmanager.register(plugin)
     return config.stash[_COLLECTION]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Generator, Iterable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,7 @@ from harness_runner import checks
 from harness_runner.pytest_entry import SUITES_FOLDER
 from harness_runner.pytest_plugin.items import TaskItem
 from harness_runner.pytest_plugin.shared import Shared
-from harness_tasks import Selection, TaskSpec
-from harness_tasks.members import merge
+from harness_tasks import TaskSpec
 
 _SAVED_CONFIG = re.compile(r"config_\d{4}-\d\d-\d\dT[\d.-]+\.yaml")
 
@@ -22,8 +20,6 @@ _SAVED_CONFIG = re.compile(r"config_\d{4}-\d\d-\d\dT[\d.-]+\.yaml")
 class Collection:
     def __init__(self, shared: Shared) -> None:
         self.shared = shared
-        self.selections: dict[Path, Selection] = {}
-        self.select_file = cache(shared.catalog.select_file)
         if shared.by_name and not shared.paths:
             shared.config.args = []  # The named tasks, and not the project's other tests.
 
@@ -65,24 +61,46 @@ class Collection:
                 session.genitems(NamedTasks.from_parent(session, name="tasks", collection=self))
             )
         if shared.has_options and not (items or shared.paths or session.testsfailed):
-            raise pytest.UsageError("tasks: name some, or give pytest the paths of task files")
+            self._refuse(session, "tasks: name some, or give pytest the paths of task files")
         # A task that several groups share runs once.
         first = {item.name: item for item in reversed(items) if isinstance(item, TaskItem)}
         items[:] = [i for i in items if not isinstance(i, TaskItem) or first[i.name] is i]
-        if first and shared.has_options and not session.testsfailed:
-            with shared.as_usage_error():
-                shared.selection = merge(self.selections.values())
-                checks.check_samples(shared.settings, shared.selection)
-                shared.gates = checks.gates_for(shared.settings, shared.selection, shared.registry)
-            shared.files = [*self.selections]
+        if first and shared.has_options and not self._settled(session):
+            items[:] = [item for item in items if not isinstance(item, TaskItem)]
         return (yield)
+
+    def _settled(self, session: pytest.Session) -> bool:
+        """Whether the tasks may run. An xdist worker would run them whatever had gone wrong."""
+        shared = self.shared
+        if session.testsfailed and not shared.config.option.continue_on_collection_errors:
+            return not shared.is_worker
+        try:
+            shared.settle()
+        except HarnessError as error:
+            self._refuse(session, str(error))
+            return False
+        return True
+
+    def _refuse(self, session: pytest.Session, problem: str) -> None:
+        text = self.shared.settings.scrub(problem)
+        if not self.shared.is_worker:
+            raise pytest.UsageError(text)
+        # Only a report reaches xdist's controller in one piece.
+        session.ihook.pytest_collectreport(report=pytest.CollectReport("tasks", "failed", text, []))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        shared = self.shared
+        shared.kept = [item.name for item in session.items if isinstance(item, TaskItem)]
+        if shared.kept and shared.evaluates:
+            checks.warn_of_unused(shared.settings, shared.selection)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         """Prepare every task first, and put the broken ones ahead of loading the model."""
         shared = self.shared
         tasks = [item for item in session.items if isinstance(item, TaskItem)]
-        if tasks and shared.evaluates and not shared.is_worker and not session.testsfailed:
+        stops = session.testsfailed and not shared.config.option.continue_on_collection_errors
+        if tasks and shared.evaluates and not shared.is_worker and not stops:
             with shared.as_usage_error():
                 broken = {item for item in tasks if not item.prepare()}
             session.items.sort(key=lambda item: item not in broken)
@@ -93,7 +111,7 @@ class _TaskCollector(pytest.Collector):
         super().__init__(**node)
         self.collection = collection
 
-    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
         is_ours = isinstance(excinfo.value, HarnessError)
         text = str(excinfo.value if is_ours else super().repr_failure(excinfo))
         return self.collection.shared.settings.scrub(text)
@@ -103,21 +121,17 @@ class NamedTasks(_TaskCollector):
     """The tasks that the `tasks` setting names."""
 
     def collect(self) -> Iterator[TaskItem]:
-        shared = self.collection.shared
-        selection = self.collection.selections[self.path] = shared.catalog.select(
-            shared.settings.tasks
-        )
-        return self.collection.items(self, selection.tasks)
+        return self.collection.items(self, self.collection.shared.select(self.path).tasks)
 
 
 class TaskFile(_TaskCollector, pytest.File):
     def collect(self) -> Iterator[TaskItem]:
         collection, path = self.collection, self.path.resolve()
-        selection = collection.selections[path] = collection.select_file(path)
+        selection = collection.shared.select(path)
 
         def has_own_item(spec: TaskSpec) -> bool:
             """A group's member, collected just as it is from the file that defines it."""
             elsewhere = spec.path != path and collection.is_named(spec.path)
-            return elsewhere and spec in collection.select_file(spec.path).tasks
+            return elsewhere and spec in collection.shared.select(spec.path).tasks
 
         return collection.items(self, [spec for spec in selection.tasks if not has_own_item(spec)])

@@ -1,25 +1,34 @@
 """One task as one test item."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import attrs
 import pytest
 
 from harness_config import HarnessError
 from harness_runner.pytest_plugin.shared import Shared
+from harness_runner.results import ModelInfo, TaskResult
 from harness_tasks import Score, TaskSpec, Validation
 
-if TYPE_CHECKING:
-    from harness_runner.results import TaskResult
-
 _PYTESTS_OWN_MARKS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
+_OUTCOMES = {"complete": "pass", "failed": "error", "skipped": "skipped"}
+
+
+@attrs.frozen
+class Finished:
+    """What the recorder needs to know of a task that has run."""
+
+    result: TaskResult
+    model: ModelInfo
+    resume_file: Path | None
 
 
 class TaskItem(pytest.Item):
     def __init__(self, *, spec: TaskSpec, validation: Validation, shared: Shared, **node: Any):
         super().__init__(**node)
         self.spec, self.validation, self._shared = spec, validation, shared
-        self.result: TaskResult | None = None
+        self._finished: Finished | None = None
         for tag in spec.tags:
             if tag not in _PYTESTS_OWN_MARKS and not tag.startswith("_"):
                 self.config.addinivalue_line("markers", f"{tag}: a task's tag")
@@ -28,37 +37,44 @@ class TaskItem(pytest.Item):
             self.add_marker(pytest.mark.skip(reason="valid; pass --eval-config to evaluate it"))
 
     def prepare(self) -> bool:
-        """Whether the task is ready for the model."""
-        from harness_runner.evaluator import PreparedTask
-
+        """False for a task whose own fault ends it before the model is needed."""
         prepared = self._shared.prepared[self.name] = self._shared.evaluator.prepare(self.spec)
-        return isinstance(prepared, PreparedTask)
+        return not (isinstance(prepared, TaskResult) and prepared.status == "failed")
 
     def runtest(self) -> None:
+        result = self._evaluate()
+        verdict, outcome = result.verdict, _OUTCOMES[result.status]
+        self.user_properties += score_properties(result.scores)
+        self.user_properties += [("documents", result.documents), ("shots", result.num_fewshot)]
+        self.user_properties.append(("outcome", verdict.outcome if verdict else outcome))
+        if verdict and verdict.outcome != "pass":
+            pytest.fail(verdict.message)
+        if result.status == "skipped":
+            raise pytest.skip.Exception(result.reason or "", _use_item_location=True)
+        if result.status == "failed":
+            raise HarnessError(result.reason or "")
+
+    def take_finished(self) -> Finished | None:
+        """Once only, so that the samples can be freed."""
+        finished, self._finished = self._finished, None
+        return finished
+
+    def _evaluate(self) -> TaskResult:
         shared = self._shared
         try:
             if self.name not in shared.prepared:
                 self.prepare()
             with shared.uncaptured():
-                result = shared.evaluator.run(
-                    shared.prepared.pop(self.name), shared.gates, progress=not shared.is_worker
-                )
-        except HarnessError:
+                margin = None if shared.is_worker else shared.margin
+                evaluator, task = shared.evaluator, shared.prepared.pop(self.name)
+                result = evaluator.run(task, shared.gates, margin=margin)
+        except Exception:
             # The model or the store is at fault, so every other task would fail the same way.
             self.session.shouldfail = "stopped: no task can run"
             self.user_properties.append(("outcome", "error"))
             raise
-        self.result, verdict = result, result.verdict
-        outcome = {"failed": "error", "skipped": "skipped"}.get(result.status, "pass")
-        self.user_properties += score_properties(result.scores)
-        self.user_properties += [("documents", result.documents), ("shots", result.num_fewshot)]
-        self.user_properties.append(("outcome", verdict.outcome if verdict else outcome))
-        if result.status == "skipped":
-            raise pytest.skip.Exception(result.reason or "", _use_item_location=True)
-        if result.status == "failed":
-            raise HarnessError(result.reason or "")
-        if verdict and verdict.outcome != "pass":
-            pytest.fail(verdict.message)
+        self._finished = Finished(result, evaluator.model, evaluator.resume_files.get(self.name))
+        return result
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
         error = excinfo.value

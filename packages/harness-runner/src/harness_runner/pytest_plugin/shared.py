@@ -1,21 +1,26 @@
 """What the parts of the plugin have in common within one process."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+import attrs
 import pytest
 
-from harness_config import EvaluatorConfig, HarnessError
+from harness_config import ConfigError, EvaluatorConfig, HarnessError
+from harness_runner import checks
 from harness_runner.extensions import Extensions
-from harness_tasks import Catalog, Registry, Selection
+from harness_runner.logs import showing_logs
+from harness_tasks import BUILTIN_SUITES, Catalog, Registry, Selection
+from harness_tasks.members import merge
 
 if TYPE_CHECKING:
-    from harness_runner.evaluator import Evaluator, PreparedTask
+    from harness_runner.evaluator import Evaluator
     from harness_runner.gates import Gates
+    from harness_runner.preparing import PreparedTask
     from harness_runner.results import TaskResult
 
 
@@ -23,9 +28,12 @@ class Shared:
     def __init__(self, config: pytest.Config, settings: EvaluatorConfig, *, has_options: bool):
         self.config, self.settings, self.has_options = config, settings, has_options
         self.extensions = Extensions()
+        self.selections: dict[Path, Selection] = {}
+        """By task file; or under pytest's root, what the `tasks` setting names."""
         self.selection = Selection()
-        self.files: list[Path] = []
-        """The task files from which the selection came."""
+        self.kept: list[str] = []
+        """The selection's tasks that -k, -m and --lf leave."""
+        self.has_broken_files = False
         self.gates: Gates | None = None
         self.prepared: dict[str, PreparedTask | TaskResult] = {}
 
@@ -35,8 +43,60 @@ class Shared:
         # Paths are on the command line, so they win over the config file's tasks.
         on_command_line = settings.origins.get("tasks") == "command line"
         self.by_name = bool(settings.tasks) and (on_command_line or not self.paths)
+        if self.by_name and any(path.suffix in (".yaml", ".yml") for path in self.paths):
+            raise ConfigError("give either it or the paths of task files", key="--eval-tasks")
         folders = [path for path in self.paths if path.is_dir()] if self.by_name else []
         self.catalog = Catalog([*settings.include_path, *folders])
+        self._folders, self._at_exit = folders, ExitStack()
+        if self.evaluates:
+            self._at_exit.enter_context(showing_logs(settings, always=True))
+
+    def select(self, path: Path) -> Selection:
+        if path not in self.selections:
+            catalog, names = self.catalog, self.settings.tasks
+            found = catalog.select(names) if self.by_name else catalog.select_file(path)
+            self.selections[path] = found
+        return self.selections[path]
+
+    def settle(self) -> None:
+        """Join the selections, and check the settings that name tasks."""
+        self.selection = merge(self.selections.values())
+        checks.check_samples(self.settings, self.selection)
+        self.gates = checks.gates_for(self.settings, self.selection, self.registry)
+
+    def reproducing_settings(self) -> EvaluatorConfig:
+        """The settings that would run just these tasks, without pytest's paths and filters."""
+        settings, kept = self.settings, set(self.kept)
+        tasks: list[str | Path] = []
+        folders = [*settings.include_path, *self._folders]
+        for path, selection in self.selections.items():
+            names = [spec.name for spec in selection.tasks]
+            if names and kept.issuperset(names):
+                tasks += settings.tasks if self.by_name else [path]
+                continue
+            for spec in (spec for spec in selection.tasks if spec.name in kept):
+                tasks.append(spec.name)
+                if not any(
+                    spec.path.is_relative_to(f.resolve()) for f in (BUILTIN_SUITES, *folders)
+                ):
+                    folders.append(spec.path.parent)
+        left_out = {spec.name for spec in self.selection.tasks} - kept
+        samples = {name: ids for name, ids in (settings.samples or {}).items() if name in kept}
+        expect = {name: bounds for name, bounds in settings.expect.items() if name not in left_out}
+        return attrs.evolve(
+            settings,
+            tasks=tuple(map(str, dict.fromkeys(tasks))),
+            include_path=tuple(folders),
+            samples=samples or None,
+            expect=expect,
+        )
+
+    @property
+    def margin(self) -> int:
+        """How much of the terminal's current line pytest has used."""
+        if not self.config.pluginmanager.has_plugin("terminalreporter"):
+            return 0
+        return self.config.get_terminal_writer().width_of_current_line
 
     @property
     def is_worker(self) -> bool:
@@ -54,7 +114,9 @@ class Shared:
     def evaluator(self) -> "Evaluator":
         from harness_runner.evaluator import Evaluator
 
-        return Evaluator(self.settings, self.extensions)
+        evaluator = Evaluator(self.settings, self.extensions)
+        self._at_exit.callback(evaluator.close)
+        return evaluator
 
     @contextmanager
     def as_usage_error(self) -> Iterator[None]:
@@ -78,6 +140,8 @@ class Shared:
             with self.as_usage_error():
                 self.extensions.add(plugin)
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self.has_broken_files |= report.failed and not report.fspath.endswith(".py")
+
     def pytest_unconfigure(self) -> None:
-        if "evaluator" in vars(self):
-            self.evaluator.close()
+        self._at_exit.close()

@@ -1,16 +1,28 @@
-"""Gives each pytest-xdist worker its own GPU, and its share of the cores."""
+"""pytest-xdist: each worker's share of the hardware, and what it sends to the controller."""
 
+import importlib.util
+import json
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+import attrs
+
+from harness_runner.pytest_plugin.items import Finished
+from harness_runner.pytest_plugin.shared import Shared
+from harness_runner.results import ModelInfo
 
 
 def share_hardware(worker: Mapping[str, Any]) -> None:
     """Call before torch starts: it reads these variables once."""
     index, count = int(worker["workerid"].removeprefix("gw")), worker["workercount"]
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // count)))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (cores or 1) // count)))
     if gpus := _visible_gpus():
         # Fewer workers than GPUs get several each, for tensor parallelism.
         own = gpus[index % count :: count] or [gpus[index % len(gpus)]]
@@ -25,3 +37,60 @@ def _visible_gpus() -> list[str]:
     query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
     listed = subprocess.run(query, capture_output=True, text=True, check=False)
     return listed.stdout.split() if listed.returncode == 0 else []
+
+
+def pack(finished: Finished, shared: Shared, *, is_first: bool) -> str:
+    """JSON, because xdist carries builtins only."""
+    from harness_runner.result_records import task_to_mapping
+    from harness_runner.sample_records import to_builtin, to_lines
+
+    settings = shared.settings
+    wanted = settings.log_samples or settings.report or settings.baseline
+    with_samples = wanted or shared.extensions.has_own_sinks
+    message = {
+        "result": task_to_mapping(finished.result),
+        "samples": [*to_lines(finished.result)] if with_samples else [],
+        "model": attrs.asdict(finished.model),
+        "resume_file": finished.resume_file,
+    }
+    if is_first:  # The controller collects nothing itself.
+        modules = [(m.__name__, m.__file__) for m in _modules(shared)]
+        message |= {"files": [*shared.selections], "kept": shared.kept}
+        message |= {"modules": modules, "import_path": sys.path}
+    return json.dumps(message, default=to_builtin)
+
+
+def unpack(packed: str, shared: Shared) -> Finished:
+    from harness_runner.result_records import task_from_mapping
+    from harness_runner.sample_records import from_lines
+
+    message = json.loads(packed)
+    if not shared.selections:
+        _load_plugins(shared, message["modules"], message["import_path"])
+        for file in message["files"]:
+            shared.select(Path(file))
+        shared.settle()
+        shared.kept = message["kept"]
+    samples = from_lines(map(json.loads, message["samples"]))
+    return Finished(
+        attrs.evolve(task_from_mapping(message["result"]), samples=samples),
+        ModelInfo(**message["model"]),
+        message["resume_file"] and Path(message["resume_file"]),
+    )
+
+
+def _modules(shared: Shared) -> list[ModuleType]:
+    return [plugin for plugin in shared.extensions.added if isinstance(plugin, ModuleType)]
+
+
+def _load_plugins(shared: Shared, modules: list[list[str]], import_path: list[str]) -> None:
+    """The conftest.py files that pytest finds only by collecting."""
+    loaded = {module.__file__ for module in _modules(shared)}
+    for name, file in modules:
+        spec = importlib.util.spec_from_file_location(name, file)
+        if file not in loaded and spec and spec.loader:
+            sys.path += [folder for folder in import_path if folder not in sys.path]
+            module = importlib.util.module_from_spec(spec)
+            sys.modules.setdefault(name, module)
+            spec.loader.exec_module(module)
+            shared.extensions.add(module)

@@ -31,14 +31,14 @@ KINDS = {
     "dummy": Kind("dummy", {}),
     "hf": Kind("hf", {}),
     "vllm": Kind("vllm", {"enforce_eager": True}, "vllm"),
-    "server": Kind("local-completions", {}, SERVED),
-    "server-batched": Kind("local-completions", {"batch_size": 3}, SERVED),
-    "server-untokenized": Kind("local-completions", {"tokenized_requests": False}, SERVED),
-    "server-remote": Kind("local-completions", {"tokenizer_backend": "remote"}, SERVED),
-    "server-text": Kind("local-completions", {"tokenizer_backend": None}, SERVED, False),
-    "server-chat": Kind("local-chat-completions", {}, SERVED, False),
-    "server-openai": Kind("openai-completions", {"tokenizer_backend": "huggingface"}, SERVED),
-    "server-openai-chat": Kind("openai-chat-completions", {}, SERVED, False),
+    "api": Kind("local-completions", {}, SERVED),
+    "api-batched": Kind("local-completions", {"batch_size": 3}, SERVED),
+    "api-untokenized": Kind("local-completions", {"tokenized_requests": False}, SERVED),
+    "api-remote": Kind("local-completions", {"tokenizer_backend": "remote"}, SERVED),
+    "api-text": Kind("local-completions", {"tokenizer_backend": None}, SERVED, False),
+    "api-chat": Kind("local-chat-completions", {}, SERVED, False),
+    "api-openai": Kind("openai-completions", {"tokenizer_backend": "huggingface"}, SERVED),
+    "api-openai-chat": Kind("openai-chat-completions", {}, SERVED, False),
     "ray": Kind("hf", {}, "offline_ray", replicas=2),
 }
 
@@ -103,9 +103,18 @@ def same_as_hf(backends, backend, outcomes):
     return compare
 
 
-def asking(backend, question="What is the capital of France?", seed=None, **settings):
-    prompt = backend.apply_chat_template([{"role": "user", "content": question}])
-    return Generate(prompt, Decoding.from_kwargs({"max_gen_toks": 12}, settings), seed)
+@pytest.fixture
+def template(backends, name):
+    return backends("hf" if name == "api-text" else name).apply_chat_template
+
+
+@pytest.fixture
+def asking(template):
+    def build(question="What is the capital of France?", seed=None, **settings):
+        prompt = template([{"role": "user", "content": question}])
+        return Generate(prompt, Decoding.from_kwargs({"max_gen_toks": 12}, settings), seed)
+
+    return build
 
 
 @on_all
@@ -119,61 +128,61 @@ def test_no_requests_give_no_responses(backend):
 
 
 @on_all
-def test_equal_requests_are_each_answered_alike(backend, outcomes):
-    first, second = outcomes(backend, [asking(backend)] * 2)
+def test_equal_requests_are_each_answered_alike(backend, asking, outcomes):
+    first, second = outcomes(backend, [asking()] * 2)
     assert first.text == second.text != ""
 
 
 @on_all
-def test_it_still_works_after_an_interruption(backend, outcomes):
-    requests = [asking(backend, f"What is {n} + 1?", max_gen_toks=1 + n) for n in range(4)]
+def test_it_still_works_after_an_interruption(backend, asking, outcomes):
+    requests = [asking(f"What is {n} + 1?", max_gen_toks=1 + n) for n in range(4)]
     with closing(backend.respond(requests)) as responses:
         index, early = next(responses)
     assert outcomes(backend, requests)[index].text == early.text
 
 
 @on_models
-def test_greedy_unless_told_otherwise(backend, outcomes):
-    whole, cut = outcomes(backend, [asking(backend), asking(backend, max_gen_toks=3)])
+def test_greedy_unless_told_otherwise(backend, asking, outcomes):
+    whole, cut = outcomes(backend, [asking(), asking(max_gen_toks=3)])
     assert (whole.text, whole.finish) == ("The capital of France is Paris.", "stop")
     assert (cut.text, cut.finish) == ("The capital of", "length")
     assert (cut.prompt_tokens, cut.reply_tokens) == (37, 3)
 
 
 @on_models
-def test_six_stop_strings_all_apply(backend, outcomes):
-    requests = [asking(backend, until=[*"#@%&~", "nce i"]), asking(backend, until=[" of", "."])]
+def test_six_stop_strings_all_apply(backend, asking, outcomes):
+    requests = [asking(until=[*"#@%&~", "nce i"]), asking(until=[" of", "."])]
     assert [r.text for r in outcomes(backend, requests)] == ["The capital of Fra", "The capital"]
 
 
 @on_models
-def test_a_draw_depends_on_its_seed_alone(backend, outcomes):
-    draws = [asking(backend, "Tell a story.", seed, temperature=1.2) for seed in range(4)]
+def test_a_draw_depends_on_its_seed_alone(backend, asking, outcomes):
+    draws = [asking("Tell a story.", seed, temperature=1.2) for seed in range(4)]
     together = [reply.text for reply in outcomes(backend, draws)]
     assert len(set(together)) == 4
     assert outcomes(backend, draws[2:3])[0].text == together[2]
 
 
 @on(lambda kind: kind.model != "openai-chat-completions")
-def test_a_reply_that_was_begun_is_continued(backend, outcomes):
+def test_a_reply_that_was_begun_is_continued(backend, template, outcomes):
     messages = [
         {"role": "user", "content": "What is the capital of France?"},
         {"role": "assistant", "content": "The capital of France is"},
     ]
-    request = Generate(backend.apply_chat_template(messages), Decoding(max_tokens=4))
+    request = Generate(template(messages), Decoding(max_tokens=4))
     assert outcomes(backend, [request])[0].text == " Paris."
 
 
 @on_models
-def test_an_unknown_setting_is_refused_before_inference(backend):
+def test_an_unknown_setting_is_refused_before_inference(backend, asking):
     with pytest.raises(ConfigError, match="did you mean 'temperature'"):
-        backend.check([asking(backend, temprature=1)])
+        backend.check([asking(temprature=1)])
 
 
 @on_models
-def test_a_reply_longer_than_the_window_is_refused_before_inference(backend):
+def test_a_reply_longer_than_the_window_is_refused_before_inference(backend, asking):
     with pytest.raises(ConfigError, match="max_gen_toks: 32768 leaves no room"):
-        backend.check([asking(backend, max_gen_toks=32768)])
+        backend.check([asking(max_gen_toks=32768)])
 
 
 @on(lambda kind: not kind.tokens)
@@ -230,6 +239,6 @@ def test_a_continuation_longer_than_the_window_fails(backend, outcomes):
 
 
 @on(lambda kind: kind.needs in ("vllm", SERVED) and kind.tokens)
-def test_a_setting_of_vllm_s_own_reaches_it(backend, name, outcomes):
-    request = asking(backend, logit_bias={"33": 100}, max_gen_toks=3)
+def test_an_engine_s_own_setting_reaches_it(backend, asking, outcomes):
+    request = asking(logit_bias={"33": 100}, max_gen_toks=3)
     assert outcomes(backend, [request])[0].text == "111"

@@ -43,7 +43,7 @@ def test_a_local_server_gets_the_key_when_asked(server, outcomes, ambient):
 
 def test_the_openai_backends_read_openai_s_variables(server, outcomes, ambient):
     outcomes(server.backend("openai-chat-completions", base_url=None), [REQUEST])
-    (call,) = server.calls
+    call = server.calls[-1]
     assert call.path == "/v1/ambient/chat/completions"
     assert call.headers.get_all("Authorization") == ["Bearer ambient-API_KEY"]
     assert call.headers["OpenAI-Organization"] == "ambient-ORG_ID"

@@ -69,9 +69,9 @@ class Server:
 
     @cached_property
     def card(self) -> ModelCard:
-        listing = None if self.hosted else self.connection.find("models")
+        listing = self.connection.find("models")
         try:
-            cards = {str(card["id"]): card for card in listing["data"]}  # type: ignore[index]
+            cards = {str(card["id"]): card for card in listing["data"]}
         except (TypeError, KeyError):
             return ModelCard()
         name, is_vllm = (

@@ -45,6 +45,8 @@ class TextBackend:
 
     def apply_chat_template(self, messages: Sequence[Mapping[str, str]]) -> str:
         """The messages as JSON, since the template is the server's to apply."""
+        if not self._server.chat:
+            raise ConfigError("needs model_args.tokenizer", key="apply_chat_template")
         if messages[-1]["role"] == "assistant" and self._server.hosted:
             raise ConfigError("OpenAI's chat models cannot continue a reply", key="gen_prefix")
         return json.dumps([dict(message) for message in messages], ensure_ascii=False)

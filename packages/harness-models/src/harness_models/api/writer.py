@@ -22,7 +22,7 @@ _SETTINGS = ("extra_body", "frequency_penalty", "logit_bias", "presence_penalty"
 _CHAT_SETTINGS = ("reasoning_effort", "response_format", "service_tier", "verbosity")
 _LOCAL_SETTINGS = ("bad_words", "min_tokens", "repetition_penalty", "structured_outputs")
 # vLLM takes whatever a request leaves out from the checkpoint's generation_config.json.
-_NEUTRAL = {"top_k": 0, "min_p": 0, "repetition_penalty": 1}
+_NEUTRAL = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
 _NEUTRAL |= {"frequency_penalty": 0, "presence_penalty": 0}
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import psutil
 import pytest
 
 from harness_config import ConfigError, EvaluatorConfig, ModelError
@@ -80,9 +81,9 @@ def with_sabotage(backend, requests, sabotage):
     return [response for _, response in received]
 
 
-def test_results_equal_one_process_s_though_a_worker_is_killed(replicated, outcomes, model_name):
-    import psutil
-
+def test_results_equal_one_process_s_though_a_worker_is_killed(
+    replicated, outcomes, model_name, caplog
+):
     stories = [f"{who} went to the {where}. {who} is in the" for who in PEOPLE for where in PLACES]
     requests = [Generate(story, Decoding(until=(".",), max_tokens=6)) for story in stories]
     requests += [ScoreContinuation(story, f" {where}") for story in stories for where in PLACES]
@@ -96,6 +97,7 @@ def test_results_equal_one_process_s_though_a_worker_is_killed(replicated, outco
         return bool(busy) and not busy[0].kill()
 
     ours = with_sabotage(replicated(BACKENDS["hf"], **settings), requests, kill_a_worker)
+    assert "A replica was lost" in caplog.text
     alone = outcomes(BACKENDS["hf"](EvaluatorConfig(**settings)), requests)
     assert [reply.text for reply in ours[:16]] == [reply.text for reply in alone[:16]]
     expected = pytest.approx([scored.logprob for scored in alone[16:]], abs=1e-3)

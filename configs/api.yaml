@@ -1,0 +1,12 @@
+# With a server for the model at base_url: harness run --config configs/api.yaml
+model: local-chat-completions  # local-completions can also score multiple choice.
+model_args:
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  base_url: http://127.0.0.1:8000/v1
+  num_concurrent: 16
+apply_chat_template: true
+tasks: [babi_fresh]
+num_fewshot: 2
+subset: 60
+gen_kwargs:
+  max_gen_toks: 16

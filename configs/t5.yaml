@@ -1,0 +1,10 @@
+# harness run --config configs/t5.yaml
+model: hf
+model_args:
+  pretrained: google/flan-t5-small
+  dtype: float32
+tasks: [babi_fresh]
+num_fewshot: 2
+subset: 60
+gen_kwargs:
+  max_gen_toks: 16

@@ -1,0 +1,13 @@
+# harness run --config configs/vllm.yaml
+model: vllm
+model_args:
+  pretrained: HuggingFaceTB/SmolLM2-135M-Instruct
+  dtype: float32
+  max_length: 2048
+  enforce_eager: true  # Starts sooner. Remove it for long runs.
+apply_chat_template: true
+tasks: [babi_fresh]
+num_fewshot: 2
+subset: 60
+gen_kwargs:
+  max_gen_toks: 16

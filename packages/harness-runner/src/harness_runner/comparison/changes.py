@@ -1,0 +1,207 @@
+"""How each score of a task, a slice or a group moved between two runs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from harness_runner.comparison import label
+from harness_runner.comparison.documents import SamplePair
+from harness_runner.comparison.statistics import Aggregate, McNemar, Test, averaged, paired_test
+from harness_runner.results import Sample, TaskResult
+from harness_tasks import BUILTINS, Breakdown, Score
+
+Key = tuple[str, str]
+"""A metric and a filter."""
+Aggregators = Callable[[str], Aggregate | None]
+"""By metric. None stands for the mean."""
+
+
+@attrs.frozen
+class Flip:
+    """A document whose own score changed."""
+
+    task: str
+    before: Sample
+    after: Sample
+
+
+@attrs.frozen(kw_only=True)
+class Change:
+    metric: str
+    filter: str
+    higher_is_better: bool | None
+    before: float
+    after: float
+    documents: int
+    unscored: int = 0
+    """Documents that are left out, because a run gave them no value."""
+    test: Test | None = None
+    """None where the documents cannot be paired, or the score cannot be rebuilt from them."""
+    worse: Sequence[Flip] = ()
+    better: Sequence[Flip] = ()
+
+    @property
+    def label(self) -> str:
+        return label(self.metric, self.filter)
+
+    @property
+    def difference(self) -> float:
+        return 0.0 if self.after == self.before else self.after - self.before
+
+    @property
+    def drop(self) -> float:
+        """How much worse it got. Negative for an improvement."""
+        return self.difference if self.higher_is_better is False else -self.difference
+
+    @property
+    def is_right_or_wrong(self) -> bool:
+        return isinstance(self.test, McNemar)
+
+
+def task_changes(
+    before: TaskResult,
+    after: TaskResult,
+    pairs: Sequence[SamplePair],
+    aggregators: Aggregators | None = None,
+) -> dict[Key, Change]:
+    """Each score that both have. Where it can be rebuilt, it is taken over the pairs alone."""
+    changes = {}
+    for old, new, measure in _measures(before, after, aggregators):
+        paired = measure.change(pairs) if measure else None
+        changes[new.metric, new.filter] = paired or unpaired_change(old, new)
+    return changes
+
+
+def slice_changes(
+    before: TaskResult, after: TaskResult, pairs: Sequence[SamplePair], by: Breakdown
+) -> Iterator[tuple[str, Change]]:
+    """Each slice's label with a change, score by score."""
+    parts = defaultdict(list)
+    for pair in pairs:
+        parts[str(pair[1].example.doc.get(by.column))].append(pair)
+    for _, _, measure in _measures(before, after, None):
+        for part in by.slices:
+            if measure and (change := measure.change(parts[part.value])):
+                yield part.label, change
+
+
+def group_change(parts: Sequence[Change], by_size: bool) -> Change:
+    """One score's change in each of a group's tasks, averaged as the group averages."""
+    sizes = [part.documents if by_size else 1 for part in parts]
+    weights = [size / sum(sizes) for size in sizes]
+    tests = [part.test for part in parts if part.test]
+    directions = {part.higher_is_better for part in parts}
+    return attrs.evolve(
+        parts[0],
+        higher_is_better=directions.pop() if len(directions) == 1 else None,
+        before=sum(part.before * weight for part, weight in zip(parts, weights, strict=True)),
+        after=sum(part.after * weight for part, weight in zip(parts, weights, strict=True)),
+        documents=sum(part.documents for part in parts),
+        unscored=sum(part.unscored for part in parts),
+        test=averaged(tests, weights) if len(tests) == len(parts) else None,
+        worse=[flip for part in parts for flip in part.worse],
+        better=[flip for part in parts for flip in part.better],
+    )
+
+
+def unpaired_change(old: Score, new: Score) -> Change:
+    assert old.value is not None
+    assert new.value is not None
+    return Change(
+        metric=new.metric,
+        filter=new.filter,
+        higher_is_better=new.higher_is_better,
+        before=old.value,
+        after=new.value,
+        documents=new.scored,
+    )
+
+
+def valued(scores: Sequence[Score]) -> dict[Key, Score]:
+    return {(score.metric, score.filter): score for score in scores if score.value is not None}
+
+
+def item_of(sample: Sample, metric: str, filter: str) -> Any:
+    """What the document gives to the score, or None."""
+    for scored in sample.scored:
+        if scored.filter == filter:
+            item = scored.metrics.get(metric)
+            return None if isinstance(item, float) and math.isnan(item) else item
+    return None
+
+
+@attrs.frozen
+class _Measure:
+    """A score that can be taken over any set of documents."""
+
+    task: str
+    score: Score
+    aggregate: Aggregate | None
+
+    def change(self, pairs: Sequence[SamplePair]) -> Change | None:
+        metric, filter = self.score.metric, self.score.filter
+        before, after, up, down = [], [], list[Flip](), list[Flip]()
+        for pair in pairs:
+            old, new = item_of(pair[0], metric, filter), item_of(pair[1], metric, filter)
+            if old is not None and new is not None:
+                before.append(old)
+                after.append(new)
+                if self.aggregate is None and old != new:
+                    (up if new > old else down).append(Flip(self.task, *pair))
+        if not before:
+            return None
+        worse, better = (up, down) if self.score.higher_is_better is False else (down, up)
+        return Change(
+            metric=metric,
+            filter=filter,
+            higher_is_better=self.score.higher_is_better,
+            before=(self.aggregate or _mean)(before),
+            after=(self.aggregate or _mean)(after),
+            documents=len(before),
+            unscored=len(pairs) - len(before),
+            test=paired_test(before, after, self.aggregate),
+            worse=worse,
+            better=better,
+        )
+
+
+def _measures(
+    before: TaskResult, after: TaskResult, aggregators: Aggregators | None
+) -> Iterator[tuple[Score, Score, _Measure | None]]:
+    """An aggregation is trusted only where it gives back both runs' own scores."""
+    earlier = valued(before.scores)
+    for key, new in valued(after.scores).items():
+        if old := earlier.get(key):
+            named = aggregators(new.metric) if aggregators else _builtin(after.task_config, key[0])
+            fitting = (
+                _Measure(after.name, new, aggregate)
+                for aggregate in dict.fromkeys([named, None])
+                if _rebuilds(aggregate, before, old) and _rebuilds(aggregate, after, new)
+            )
+            yield old, new, next(fitting, None)
+
+
+def _builtin(task_config: Mapping[str, Any], metric: str) -> Aggregate | None:
+    """The aggregation that a saved task names, if it is one of ours. Never the task's own code."""
+    name = known.aggregation if (known := BUILTINS.metrics.get(metric)) else "mean"
+    for declared in task_config.get("metric_list") or ():
+        if declared.get("metric") == metric:
+            name = str(declared.get("aggregation") or name)
+    found = BUILTINS.aggregations.get(name)
+    return found.value if found and name not in ("mean", "nanmean") else None
+
+
+def _rebuilds(aggregate: Aggregate | None, task: TaskResult, score: Score) -> bool:
+    items = [item_of(sample, score.metric, score.filter) for sample in task.samples]
+    with suppress(TypeError, ValueError, LookupError, ArithmeticError):
+        value = (aggregate or _mean)([item for item in items if item is not None])
+        return math.isclose(value, score.value or 0, rel_tol=1e-6, abs_tol=1e-12)
+    return False
+
+
+def _mean(items: Sequence[Any]) -> float:
+    return math.fsum(items) / len(items)

@@ -1,0 +1,94 @@
+"""Matches the documents of two results of one task, and says where they disagree."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from harness_runner.results import Sample, TaskResult
+from harness_runner.sample_records import to_builtin
+from harness_tasks import Example
+
+SamplePair = tuple[Sample, Sample]
+_EXCERPT = 30
+
+
+@attrs.frozen
+class Matching:
+    pairs: Sequence[SamplePair]
+    """The documents that both have, as (before, after)."""
+    mismatches: Sequence[str]
+    """What differs in the documents, prompts and targets. Empty where both asked the same."""
+
+
+def match(before: TaskResult, after: TaskResult) -> Matching:
+    earlier = {sample.example.doc_id: sample for sample in before.samples}
+    pairs = []
+    differing: dict[str, list[tuple[int, Any, Any]]] = {"content": [], "prompt": [], "target": []}
+    for sample in after.samples:
+        if (other := earlier.get(sample.example.doc_id)) is None:
+            continue
+        found = (
+            {} if other.example == sample.example else _differences(other.example, sample.example)
+        )
+        # The same id with other content and another prompt is another document.
+        if not ("content" in found and "prompt" in found):
+            pairs.append((other, sample))
+        if found:
+            kind = next(iter(found))
+            differing[kind].append((sample.example.doc_id, *found[kind]))
+    mismatches = [*_unshared(before, after)]
+    for kind, cases in differing.items():
+        if cases:
+            doc_id, old, new = cases[0]
+            where = f"in document {doc_id}, {_first_change(str(old), str(new))}"
+            mismatches.append(f"the {kind} differs for {documents(len(cases))}: {where}")
+    return Matching(pairs, mismatches)
+
+
+def documents(count: int) -> str:
+    return f"{count:,} document" + "s" * (count != 1)
+
+
+def _differences(old: Example, new: Example) -> dict[str, tuple[Any, Any]]:
+    """The likeliest cause first. A column that only one side has does not count."""
+    found: dict[str, tuple[Any, Any]] = {}
+    for column in old.doc:
+        if column in new.doc and not _same(old.doc[column], new.doc[column]):
+            found.setdefault("content", (old.doc[column], new.doc[column]))
+    if old.queries != new.queries:
+        found["prompt"] = (_joined(old.queries), _joined(new.queries))
+    # lm-eval saves every target as text.
+    if str(old.target) != str(new.target) and not _same(old.target, new.target):
+        found["target"] = (old.target, new.target)
+    return found
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Equal once saved: a tuple comes back as a list, and a date as text."""
+    if isinstance(one, str | int) and isinstance(other, str | int):
+        return one == other
+    return json.dumps(one, default=to_builtin) == json.dumps(other, default=to_builtin)
+
+
+def _joined(queries: Sequence[Sequence[str]]) -> str:
+    return "\n".join("|".join(query) for query in queries)
+
+
+def _unshared(before: TaskResult, after: TaskResult) -> Iterator[str]:
+    old, new = ({sample.example.doc_id for sample in task.samples} for task in (before, after))
+    if old != new:
+        shared = len(old & new)
+        yield f"the documents differ: {len(old):,} before, {len(new):,} now, {shared:,} in both"
+
+
+def _first_change(old: str, new: str) -> str:
+    unequal = (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+    at = next(unequal, min(len(old), len(new)))
+    start, end = max(at - _EXCERPT, 0), at + _EXCERPT
+
+    def excerpt(text: str) -> str:
+        return "..." * (start > 0) + repr(text[start:end]) + "..." * (len(text) > end)
+
+    return f"{excerpt(old)} became {excerpt(new)}"

@@ -1,0 +1,38 @@
+"""What each check of a task or a group found, and the verdict that they add up to."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import attrs
+
+from harness_runner.results import Verdict
+
+Outcome = Literal["error", "regression", "stale", "pass"]
+_OPENINGS: dict[Outcome, str] = {
+    "error": "Error",
+    "regression": "Regression",
+    "stale": "Stale baseline",
+}
+"""The gravest first."""
+ROUNDING = 1e-9
+"""0.5 - 0.48 is a little over 0.02 in floating point, and must not break a bound of 0.02."""
+
+
+@attrs.frozen
+class Finding:
+    outcome: Outcome
+    text: str
+    """Follows the name of the task or group."""
+    details: Sequence[str] = ()
+
+
+def verdict_of(name: str, findings: Sequence[Finding]) -> Verdict | None:
+    failures = [found for outcome in _OPENINGS for found in findings if found.outcome == outcome]
+    if not failures:
+        texts = dict.fromkeys(found.text for found in findings)
+        return Verdict("pass", f"passed: {'; '.join(texts)}.") if findings else None
+    paragraphs = (
+        "\n  ".join([f"{_OPENINGS[found.outcome]}: {name} {found.text}", *found.details])
+        for found in failures
+    )
+    return Verdict(failures[0].outcome, "\n".join(dict.fromkeys(paragraphs)))

@@ -1,0 +1,137 @@
+"""Reads `expect`, and refuses a rule that could never be applied."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from harness_config import ConfigError, EvaluatorConfig, suggest
+from harness_runner.comparison import label
+from harness_tasks import (
+    Catalog,
+    Group,
+    Selection,
+    TaskSpec,
+    filter_names,
+    may_report,
+    metric_names,
+)
+
+_RELATIVE = ("max_drop", "min_recovery")
+_BOUNDS = ("min", "max", *_RELATIVE)
+
+
+@attrs.frozen
+class Rule:
+    """One bound on one score."""
+
+    metric: str
+    filter: str
+    bound: str
+    limit: float
+
+    @property
+    def label(self) -> str:
+        return label(self.metric, self.filter)
+
+    @property
+    def is_relative(self) -> bool:
+        return self.bound in _RELATIVE
+
+    def __str__(self) -> str:
+        return f"{self.bound} {self.limit:g}"
+
+
+def read_rules(config: EvaluatorConfig, selection: Selection) -> dict[str, tuple[Rule, ...]]:
+    """By task or group. Rules for what this run did not select are checked, and left out."""
+    selected = _by_name(selection)
+    catalog = None if selected.keys() >= config.expect.keys() else _catalog(config, selection)
+    rules = {}
+    for name, metrics in config.expect.items():
+        key = f"expect.{name}"
+        owner = selected.get(name) or _unselected(name, catalog, selected, key)
+        own = tuple(
+            rule
+            for score, bounds in _mapping(metrics, key, "metrics, as in `acc: {min: 0.5}`").items()
+            for rule in _rules(owner, str(score), bounds, f"{key}.{score}", config)
+        )
+        if name in selected:
+            rules[name] = own
+    return rules
+
+
+def _by_name(selection: Selection) -> dict[str, TaskSpec | Group]:
+    owners: list[TaskSpec | Group] = [*selection.tasks, *selection.groups]
+    return {owner.name: owner for owner in owners}
+
+
+def _catalog(config: EvaluatorConfig, selection: Selection) -> Catalog:
+    """Tasks that were named by their path have neighbours which no include_path covers."""
+    homes = [owner.path.parent for owner in _by_name(selection).values()]
+    suites = [next((p for p in h.parents if p.name == "task_suites"), h) for h in homes]
+    return Catalog([*dict.fromkeys(suites), *config.include_path])
+
+
+def _unselected(
+    name: str, catalog: Catalog | None, selected: Mapping[str, object], key: str
+) -> TaskSpec | Group:
+    assert catalog
+    kinds = {entry.name: entry.kind for entry in catalog.entries()}
+    if kinds.get(name) == "tag":
+        raise ConfigError("is a tag, which has no score; name a task or a group", key=key)
+    outermost = str(name).partition("::")[0]  # A group's inline members are named group::task.
+    owners = _by_name(catalog.select([outermost])) if outermost in kinds else {}
+    if name not in owners:
+        raise ConfigError(f"no task or group{suggest(name, [*selected, *kinds])}", key=key)
+    return owners[name]
+
+
+def _rules(
+    owner: TaskSpec | Group, score: str, bounds: Any, key: str, config: EvaluatorConfig
+) -> Iterator[Rule]:
+    metric, _, named = map(str.strip, score.partition(","))
+    filters = _filters(owner, metric, key)
+    if named and named not in filters:
+        raise ConfigError(f"no filter {named!r}; the filters are {', '.join(filters)}", key=key)
+    limits = _mapping(bounds, key, "bounds, as in `{min: 0.5}`")
+    for bound, limit in limits.items():
+        _check_bound(bound, limit, f"{key}.{bound}", config)
+        yield from (Rule(metric, name, bound, limit) for name in filters if named in ("", name))
+    if limits.get("min", -math.inf) > limits.get("max", math.inf):
+        raise ConfigError("min is above max, so no score can pass", key=key)
+
+
+def _filters(owner: TaskSpec | Group, metric: str, key: str) -> tuple[str, ...]:
+    """Those under which the task or group reports the metric."""
+    if isinstance(owner, Group):
+        known = tuple(average.metric for average in owner.averages)
+        if metric in known:
+            lists = (a.filter_list or () for a in owner.averages if a.metric == metric)
+            return tuple(dict.fromkeys(name for names in lists for name in names))
+    else:
+        known = metric_names(owner)
+        if may_report(owner, metric):
+            return filter_names(owner)
+    hint = suggest(metric, known) or f"; it has {', '.join(known) or 'none'}"
+    raise ConfigError(f"{owner.name} has no metric {metric!r}{hint}", key=key)
+
+
+def _check_bound(bound: str, limit: Any, key: str, config: EvaluatorConfig) -> None:
+    if bound not in _BOUNDS:
+        hint = suggest(bound, _BOUNDS) or f"; the bounds are {', '.join(_BOUNDS)}"
+        raise ConfigError(f"unknown bound{hint}", key=key)
+    if isinstance(limit, bool) or not isinstance(limit, int | float) or not math.isfinite(limit):
+        raise ConfigError(f"expected a number such as 0.3, got {limit!r}", key=key)
+    if bound == "max_drop" and limit < 0:
+        raise ConfigError(f"expected the size of the drop, 0 or more, got {limit}", key=key)
+    if bound == "min_recovery" and not 0 < limit <= 1:
+        raise ConfigError(f"expected a ratio above 0 and at most 1, got {limit}", key=key)
+    if bound in _RELATIVE and not config.baseline:
+        raise ConfigError("needs baseline", key=key)
+
+
+def _mapping(value: Any, key: str, expected: str) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping) or not value:
+        raise ConfigError(f"expected {expected}, got {value!r}", key=key)
+    return value

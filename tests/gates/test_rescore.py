@@ -1,0 +1,112 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from harness_runner.saved import load_run
+
+RESCORE = "rescore out --include_path tasks"
+SHOUTING = {n: "YES" for n in range(40) if n % 4}
+CHOICES = 'doc_to_choice: ["no", "yes"]'
+
+
+def snapshot(folder):
+    return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize("predict_only", [False, True])
+def test_rescoring_equals_a_fresh_run_and_leaves_the_saved_one(run, extend, harness, predict_only):
+    run(replies=SHOUTING, save="out", tasks="exam", predict_only=predict_only)
+    before = snapshot("out")
+    extend("metric_list: [{metric: exact_match, ignore_case: true}]")
+    fresh = run(replies=SHOUTING, tasks="exam")
+    Path("tasks/quiz.jsonl").unlink()
+    assert harness(f"{RESCORE} -o new")[0] == 0
+    again = load_run("new")
+    assert again.score("exam", "exact_match").value == 0.625
+    assert (again.groups, again.model) == (fresh.groups, fresh.model)
+    assert again.tasks["quiz"].samples == fresh.tasks["quiz"].samples
+    assert again.tasks["quiz"].breakdown == fresh.tasks["quiz"].breakdown
+    code, output = harness(f"{RESCORE} -o out")
+    assert (code, "holds the run to rescore" in output) == (2, True)
+    assert snapshot("out") == before
+
+
+def test_gates_and_the_report_apply(run, harness):
+    run(save="main")
+    run(range(20), save="out")
+    code, output = harness(f"{RESCORE} --baseline main --report r.html")
+    assert code == 1
+    assert "Regression: quiz" in output
+    assert "Regression: quiz" in Path("r.html").read_text()
+
+
+def test_a_corrected_target_applies(run, extend, harness):
+    run(save="out")
+    extend("doc_to_target: \"{{ 'yes' }}\"")
+    harness(f"{RESCORE} -o new")
+    assert load_run("new").score("quiz", "exact_match").value == 0.75
+
+
+def test_replies_outlive_a_scorer_that_crashed(run, extend, harness):
+    good = Path("tasks/quiz.yaml").read_text()
+    Path("tasks/own.py").write_text("def crash(item):\n    return 1 / 0\n")
+    extend("metric_list: [{metric: !function own.crash}]")
+    with pytest.raises(Exception, match="division by zero"):
+        run(save="out")
+    Path("tasks/quiz.yaml").write_text(good)
+    assert harness(f"{RESCORE} -o new")[0] == 0
+    assert load_run("new").score("quiz", "exact_match").value == 1
+
+
+def test_lm_evals_replies_give_its_scores_again(harness, lm_eval_run):
+    assert harness(f"rescore {lm_eval_run} --include_path tasks -o new")[0] == 0
+    again = load_run("new")
+    assert again.score("quiz", "exact_match").value == again.score("pick", "acc").value == 0.75
+    assert not any(b"sk-very-secret" in text for text in snapshot("new").values())
+
+
+@pytest.mark.parametrize(
+    ("task", "keys", "key"),
+    [
+        ("pick", 'doc_to_choice: ["yes", "no"]', "doc_to_choice"),
+        ("quiz", f"output_type: multiple_choice\n{CHOICES}", "output_type"),
+        ("quiz", "repeats: 2", "repeats"),
+    ],
+)
+def test_a_change_that_needs_the_model_is_refused(harness, extend, lm_eval_run, task, keys, key):
+    extend(f"\n{keys}", task)
+    code, output = harness(f"rescore {lm_eval_run} --include_path tasks")
+    assert code == 2
+    assert f"{key}: differs from the saved run's" in output
+
+
+def test_a_results_file_cannot_choose_the_code_that_runs(run, extend, harness):
+    saved = run(save="out")
+    Path("tasks/own.py").write_text("open('ran', 'w').close()\ndef mark(item):\n    return 1\n")
+    extend("metric_list: [{metric: !function own.mark}]")
+    stored = json.loads(saved.files[0].read_text())
+    stored["config"] |= {"tasks": ["tasks/quiz.yaml"], "include_path": ["tasks"]}
+    saved.files[0].write_text(json.dumps(stored))
+    code, output = harness("rescore out")
+    assert (code, "no task file defines 'quiz'" in output) == (2, True)
+
+    stored["harness"]["tasks"][0]["name"] = "tasks/quiz.yaml"
+    saved.files[0].write_text(json.dumps(stored))
+    samples = saved.files[-1]
+    samples.rename(samples.with_name(samples.name.replace("quiz", "tasks__quiz.yaml")))
+    assert "no task file defines 'tasks/quiz.yaml'" in harness("rescore out")[1]
+    assert not Path("ran").exists()
+
+
+def test_unsafe_code_needs_todays_consent(run, extend, harness):
+    extend("unsafe_code: true")
+    run(save="out", confirm_run_unsafe_code=True)
+    assert harness(RESCORE)[0] == 2
+    assert harness(f"{RESCORE} --confirm_run_unsafe_code")[0] == 0
+
+
+def test_a_run_without_samples_is_refused(run, harness):
+    run(output_path="out")
+    code, output = harness(RESCORE)
+    assert (code, "log_samples" in output) == (2, True)

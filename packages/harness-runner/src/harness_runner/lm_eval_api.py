@@ -16,13 +16,15 @@ from harness_tasks import Catalog
 _DEFAULT_SEEDS = Seeds()
 
 
+def _folders(given: Any) -> tuple[Path, ...]:
+    return values.paths(given or ())
+
+
 @attrs.frozen(kw_only=True)
 class TaskManager:
     """Where tasks are found, and the `metadata` that they are given."""
 
-    include_path: tuple[Path, ...] = attrs.field(
-        default=None, converter=lambda given: values.paths(given or ())
-    )
+    include_path: tuple[Path, ...] = attrs.field(default=None, converter=_folders)
     metadata: Mapping[str, Any] | None = None
 
     @property

@@ -47,7 +47,7 @@ def pack(finished: Finished, shared: Shared, *, is_first: bool) -> str:
     settings = shared.settings
     wanted = settings.log_samples or settings.report or settings.baseline
     with_samples = wanted or shared.extensions.has_own_sinks
-    message = {
+    message: dict[str, Any] = {
         "result": task_to_mapping(finished.result),
         "samples": [*to_lines(finished.result)] if with_samples else [],
         "model": attrs.asdict(finished.model),

@@ -14,7 +14,7 @@ class Trackio:
 
         self._trackio = trackio
         arguments, self._step = init_arguments(trackio.init, config.trackio_args, "trackio_args")
-        self._arguments = {"project": "lm-eval-harness"} | arguments
+        self._arguments: dict[str, Any] = {"project": "lm-eval-harness"} | arguments
         if arguments.get("space_id"):
             self._arguments.setdefault("private", True)
         if arguments.get("resume", "never") not in ("never", "allow", "must"):

@@ -1,0 +1,98 @@
+"""Real processes that are killed, interrupted, short of disk, or share a cache."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+RUN = "-C run.yaml -f 1 -s --gen_kwargs temperature=1"
+
+
+def saved_responses(folder):
+    total = 0
+    for file in Path(folder).rglob(".resume_*.sqlite"):
+        with closing(sqlite3.connect(file)) as database, suppress(sqlite3.OperationalError):
+            total += database.execute("SELECT count(*) FROM responses").fetchone()[0]
+    return total
+
+
+def under_way(work, line):
+    """A slow run that has saved some responses of its only task."""
+    process = work.start(line, env=os.environ | {"PAUSE": "0.2"})
+    while not saved_responses("out"):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.1)
+    return process
+
+
+def test_after_kill_9_only_unfinished_requests_run(work):
+    work.documents(200)
+    work.command(f"{RUN} -t sums -o unbroken")
+    process = under_way(work, f"{RUN} -t sums -o out")
+    process.kill()
+    process.communicate()
+    saved, _ = saved_responses("out"), work.take("asked")
+    assert work.command(f"{RUN} -t sums -o out")[0] == 0
+    assert 0 < len(work.take("asked")) == 200 - saved < 200
+    assert work.outcome("out") == work.outcome("unbroken")
+
+
+def test_twenty_kills_end_in_the_unbroken_runs_results(work, monkeypatch):
+    monkeypatch.setenv("PAUSE", "0.003")
+    script = Path(__file__).with_name("kill_repeatedly.py")
+    subprocess.run([sys.executable, script, *RUN.split()], check=True)
+    assert work.outcome("killed") == work.outcome("unbroken")
+    assert all(json.loads(file.read_text()) for file in Path("killed").rglob("results_*.json"))
+
+
+def test_ctrl_c_exits_cleanly_and_loses_nothing(work):
+    work.documents(200)
+    process = under_way(work, f"{RUN} -t sums -o out")
+    process.send_signal(signal.SIGINT)
+    out, errors = process.communicate()
+    assert process.returncode == 130
+    assert "The same command resumes it." in out
+    assert "Traceback" not in errors
+    assert saved_responses("out") >= len(work.take("asked")) - 1
+
+
+def test_a_full_disk_is_one_message_and_the_rerun_goes_on(work):
+    work.documents(60)
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (45_000, 45_000))"
+    process = work.start(f"{RUN} -t odd -o out", before=cap)
+    out, errors = process.communicate()
+    assert process.returncode == 2
+    assert "| odd " in out
+    [message] = [line for line in errors.splitlines() if "no effect" not in line]
+    assert "cannot write out/org__scripted/samples_odd" in message
+    assert not [*Path("out").rglob("*.partial")]
+    work.take("asked")
+    assert work.command(f"{RUN} -t odd -o out")[0] == 0
+    assert not work.take("asked")
+
+
+def test_a_cache_that_fills_the_disk_costs_no_score(work):
+    work.documents(100)
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
+    slow = "import harness_runner.store as s; s.SECONDS_BETWEEN_WRITES = 600"
+    process = work.start("-C run.yaml -t odd -c cache.db", before=f"{cap}; {slow}")
+    out, errors = process.communicate()
+    assert (process.returncode, "| odd " in out) == (0, True)
+    assert "responses were not kept: cache.db" in errors
+
+
+def test_processes_share_one_cache(work, monkeypatch):
+    monkeypatch.setenv("PAUSE", "0.005")
+    often = "import harness_runner.store as s; s.SECONDS_BETWEEN_WRITES = 0.005"
+    lines = [f"-C run.yaml -c cache.db -a weights={weights}" for weights in (1, 1, 2)]
+    processes = [work.start(line, before=often) for line in lines]
+    assert [(p.communicate()[1], p.returncode) for p in processes] == [("", 0)] * 3
+    work.take("loads")
+    for line in lines:
+        assert "60 of 60 responses came from" in work.command(line)[1]
+    assert not work.take("loads")

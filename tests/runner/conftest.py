@@ -1,0 +1,1 @@
+from tests.runner.workspace import installed, work  # noqa: F401

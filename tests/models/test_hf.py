@@ -197,7 +197,7 @@ def test_a_wrong_argument_is_named(config, arguments, message, folder, hf, ask):
 
 
 def test_an_unknown_generation_setting_is_refused_before_inference(folder, hf):
-    with pytest.raises(ConfigError, match="gen_kwargs.temprature: .*'temperature'"):
+    with pytest.raises(ConfigError, match=r"gen_kwargs.temprature: .*'temperature'"):
         hf(folder).check([Generate("a", Decoding(max_tokens=3, extra={"temprature": 1}))])
 
 

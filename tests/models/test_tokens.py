@@ -92,7 +92,7 @@ def test_refusals_come_before_inference(truncation, unfit, reason, make_model, m
 
 
 def test_a_reply_longer_than_the_window_is_a_config_error(hf):
-    with pytest.raises(ConfigError, match="max_gen_toks: 32768 leaves no room .* 2048"):
+    with pytest.raises(ConfigError, match=r"max_gen_toks: 32768 leaves no room .* 2048"):
         hf("EleutherAI/pythia-160m").check([Generate("a", Decoding(max_tokens=32768))])
 
 

@@ -40,7 +40,7 @@ class GenerateJob:
     truncated: bool = False
 
     def has_stopped(self, generated: Sequence[int]) -> bool:
-        """Call after each token. The cost does not grow with the reply until a stop string shows."""
+        """Call after each token. Only the reply's tail is decoded until a stop string shows."""
         if generated[-1] in self.end_tokens:
             return True
         if not self.decoding.until:
@@ -109,7 +109,7 @@ class JobMaker:
         return jobs
 
     def for_texts(self, requests: Sequence[ScoreText]) -> list[list[ScoreJob]]:
-        """Each token is scored once. Windows do not overlap, but the last is filled with context."""
+        """Each token is scored once. The last window is filled up with context."""
         texts = self.tokenizer.encode([request.text for request in requests], bare=not self.seq2seq)
         return [self._windows(self._after_prefix(text)) for text in texts]
 

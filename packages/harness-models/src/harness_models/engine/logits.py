@@ -17,7 +17,7 @@ from harness_models.jobs import GenerateJob
 def read_targets(
     logits: Tensor, rows: Tensor, targets: Tensor
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each target's log-probability in its row, and whether it is the likeliest. Spends `logits`."""
+    """Each target's log-probability in its row, and whether it is the best. Spends `logits`."""
     # In place: logits are the largest tensor of a run.
     logits -= logits.amax(-1, keepdim=True)
     margins = logits[rows, targets]

@@ -123,7 +123,7 @@ class Loader:
                     trust_remote_code=self.arguments.trust_remote_code,
                     output_loading_info=True,
                     **self.whereabouts(self.checkpoint, self.arguments.subfolder),
-                    **self._placement() | dict(self.passed_on),
+                    **self._attention() | self._placement() | dict(self.passed_on),
                 )
             except TypeError as error:
                 self._refuse_misspelt_argument(error)
@@ -141,6 +141,11 @@ class Loader:
             near = suggest(found[1], inspect.signature(HFArguments).parameters)
             problem = f"neither this backend nor transformers takes it{near}"
             raise ConfigError(problem, key=f"model_args.{found[1]}") from None
+
+    def _attention(self) -> dict[str, Any]:
+        """Some versions of transformers pick SDPA for these models, and it drops the cap."""
+        caps = getattr(self.config.get_text_config(decoder=True), "attn_logit_softcapping", None)
+        return {"attn_implementation": "eager"} if caps else {}
 
     def _placement(self) -> dict[str, Any]:
         arguments = self.arguments

@@ -43,6 +43,12 @@ class World:
     def load_of(self, person: str) -> list[str]:
         return [thing for thing, holder in self.holder.items() if holder == person]
 
+    def pick_handler(self) -> str | None:
+        """A coin decides if their hands are full, or long stories would mostly end in "none"."""
+        full = self.random.random() < 0.5
+        people = [person for person in self.handlers if bool(self.load_of(person)) == full]
+        return self.random.choice(people) if people else None
+
     def move(self, person: str) -> str | None:
         place = self.random.choice(PLACES)
         if place == self.place_of(person):
@@ -122,16 +128,14 @@ def is_person_in(world: World) -> Question:
 
 
 def how_many(world: World) -> Question | None:
-    if not world.handlers:
+    if not (person := world.pick_handler()):
         return None
-    person = world.random.choice(world.handlers)
     return f"How many objects is {person} carrying?", COUNTS[len(world.load_of(person))]
 
 
 def what_is_carried(world: World) -> Question | None:
-    if not world.handlers:
+    if not (person := world.pick_handler()):
         return None
-    person = world.random.choice(world.handlers)
     return f"What is {person} carrying?", ",".join(world.load_of(person)) or "nothing"
 
 

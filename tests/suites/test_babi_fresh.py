@@ -113,8 +113,10 @@ def test_the_seed_alone_decides_the_stories(stories, default):
     assert len(set(passages)) == len(passages)
 
 
-def test_no_skill_is_won_by_one_constant_answer(default):
-    commonest = Counter((doc["task"], doc["answer"]) for doc in default["test"]).most_common(1)
+@pytest.mark.parametrize("length", [10, 50])
+def test_no_skill_is_won_by_one_constant_answer(stories, length):
+    docs = stories(story_length=length)["test"]
+    commonest = Counter((doc["task"], doc["answer"]) for doc in docs).most_common(1)
     assert commonest[0][1] < 0.7 * 200
 
 

@@ -117,6 +117,13 @@ def test_a_failed_task_leaves_the_others_table(work, monkeypatch):
     assert "document 3" in errors
 
 
+def test_a_terminal_without_unicode_still_gets_its_table(work, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    out, _ = work.start("-C run.yaml -t odd -w --system_instruction Café.").communicate()
+    assert "Caf\\xe9." in out
+    assert "| odd " in out
+
+
 def test_progress_in_a_log_is_whole_lines(work, monkeypatch):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LOG_LINES", 0.001)
     monkeypatch.setenv("PAUSE", "0.002")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_config import ConfigError, MissingDataError, OutputError, TaskError
+from harness_config import ConfigError, OutputError, TaskError
 from harness_runner import IncompleteRunError, make_table
 from tests.runner.workspace import ABSENT, CHOICE, SUMS
 
@@ -103,6 +103,9 @@ def test_ways_to_name_tasks(work, tasks, names):
         ({"samples": {"sum": [0]}}, ConfigError, "did you mean 'sums'"),
         ({"gen_kwargs": "top_p=7,temperature=1"}, ConfigError, r"top_p: .*\(task sums\)"),
         ({"output_path": "run.yaml/out"}, OutputError, "output_path: cannot write"),
+        ({"output_path": "run.yaml"}, OutputError, "is a file, not a folder"),
+        ({"report": "tasks"}, OutputError, "is a folder, not a file"),
+        ({"dataset_root": "nowhere"}, ConfigError, "dataset_root: no folder nowhere"),
         ({"use_cache": "run.yaml/db"}, OutputError, "cannot use the response store"),
         ({"tasks": "odd,big,broken"}, TaskError, "broken.yaml.*did you mean 'a'"),
         ({"tasks": "odd,unsafe"}, TaskError, "confirm_run_unsafe_code"),
@@ -120,7 +123,7 @@ def test_faults_come_before_the_model_loads(work, settings, error, message):
 
 def test_missing_data_fails_or_skips(work):
     work.task("absent", ABSENT)
-    with pytest.raises((MissingDataError, TaskError), match="dataset_root"):
+    with pytest.raises(TaskError, match="dataset_root"):
         work.evaluate(tasks="absent,odd")
     run = work.evaluate(tasks="absent,odd", on_missing_data="skip")
     assert [task.status for task in run.tasks.values()] == ["skipped", "complete"]

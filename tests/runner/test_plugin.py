@@ -177,6 +177,27 @@ def test_the_evaluate_fixture(run, work):
     run("test_model.py", CONFIG).assert_outcomes(passed=1)
 
 
+def test_a_crash_while_preparing_fails_the_item_without_secrets(run, work):
+    work.write(
+        "conftest.py",
+        "import scripted\nclass Broken(scripted.Scripted):\n"
+        "    def check(self, requests):\n        raise KeyError(self._arguments)\n"
+        "def harness_backends():\n    return {'scripted': Broken}\n",
+    )
+    result = run(CONFIG, "--eval-model-args=api_key=SECRET-key")
+    result.assert_outcomes(failed=1)
+    assert "KeyError: {'api_key': '***'}" in result.stdout.str()
+    assert "SECRET" not in result.stdout.str()
+
+
+def test_a_gated_task_that_is_skipped_does_not_pass(run, work):
+    work.task("absent", ABSENT)
+    gate = '--eval-expect={"absent": {"exact_match": {"min": 0.1}}}'
+    run(CONFIG, "--eval-tasks=absent", "--eval-on-missing-data=skip", gate).assert_outcomes(
+        failed=1
+    )
+
+
 def test_a_misspelt_hook_is_refused(run, work):
     work.write("conftest.py", "def harness_metric(): pass")
     assert "did you mean 'harness_metrics'" in run(CONFIG).stderr.str()

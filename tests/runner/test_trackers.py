@@ -68,7 +68,7 @@ def test_wandb(work):
     value = results["choices"]["acc,none"]
     for expected in ("choices/acc", "odd/acc_stderr", str(value), "0.125", "samples_sums_"):
         assert expected.encode() in log.read_bytes()
-    [table] = work.path.glob("wandb/offline-run-*/files/media/table/sums_eval_results_7_*")
+    [table] = work.path.glob("wandb/offline-run-*/files/media/table/sums_eval_results_*")
     assert len(json.loads(table.read_text())["data"]) == 12
 
 

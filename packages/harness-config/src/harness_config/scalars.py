@@ -15,7 +15,7 @@ TEXT_KEYS = frozenset(
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "~": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _FLOAT = re.compile(r"[-+]?(((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|[0-9]+e[-+][0-9]+)")
-_PIECE = re.compile(r"""(?<=[=\[{(:,\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+_PIECE = re.compile(r"""(?<=[=\[{(:,\s])(?:"(?:\\.|[^"\\])*+"?|'[^']*'?)|.""", re.DOTALL)
 
 
 def parse_scalar(text: str, key: str = "") -> Any:

@@ -6,6 +6,8 @@ from typing import Any
 
 import strictyaml
 from strictyaml import ruamel
+from strictyaml.parser import StrictYAMLLoader
+from strictyaml.yamllocation import YAMLChunk
 
 from harness_config.errors import ConfigError, suggest
 from harness_config.scalars import parse_scalar
@@ -15,6 +17,11 @@ from harness_config.values import MAX_DEPTH, TOO_DEEP
 MAX_BYTES = 512 * 1024
 MAX_VALUES = 5_000
 _TOO_LONG = "put long samples in a JSON file"
+_STRAYS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "the file has no-break spaces, which look like spaces",
+    "```": "remove any Markdown fence",
+}
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 
 
@@ -32,12 +39,14 @@ def read_config_file(
             raise ConfigError("expected a mapping of settings, such as 'model: hf'")
         for key, node in root.value:
             _check_entry(key, node, known)
-        _check_schema(text, known.values())
+        _check_schema(text, known)
     except ConfigError as error:
         error.file = path
         raise
     except ruamel.YAMLError as error:
-        raise _not_yaml(error, path) from None
+        raise _not_yaml(error, path, text) from None
+    except (ValueError, OverflowError):
+        raise ConfigError("not valid YAML: an escape names no character", file=path) from None
     values = {key.value: _setting_value(node, key.value) for key, node in root.value}
     return values, {key.value: key.start_mark.line + 1 for key, _ in root.value}
 
@@ -74,25 +83,30 @@ def _check_entry(key: Any, node: Any, known: dict[str, Setting]) -> None:
         raise ConfigError("expected a single value; quote it if it is text", line=line, key=name)
 
 
-def _check_schema(text: str, settings: Iterable[Setting]) -> None:
-    """strictyaml refuses repeated keys, tags, anchors and uneven indentation."""
-    schema = strictyaml.Map(
-        {
-            strictyaml.Optional(s.name): strictyaml.Any() if s.may_nest else strictyaml.Str()
-            for s in settings
-        }
-    )
+class _StrictLoader(StrictYAMLLoader):  # type: ignore[misc]
+    """Refuses repeated keys, tags, anchors and uneven indentation."""
+
+    label, allow_flow_style = "config", True
+
+
+def _check_schema(text: str, known: dict[str, Setting]) -> None:
+    schema = strictyaml.Map({strictyaml.Optional(name): strictyaml.Str() for name in known})
     try:
-        strictyaml.dirty_load(text, schema, allow_flow_style=True)
+        document = ruamel.load(text, Loader=_StrictLoader)
+        # Collections are left to their setting's reader: strictyaml takes minutes over a long one.
+        for name in [name for name in document if known[name].may_nest]:
+            document[name] = ""
+        schema(YAMLChunk(document))
     except (AssertionError, TypeError, KeyError, AttributeError, NotImplementedError):
         # It trips over keys that are lists, mappings or YAML's own `<<` and `=`.
         raise ConfigError("every key must be plain text") from None
 
 
-def _not_yaml(error: Any, path: Path) -> ConfigError:
+def _not_yaml(error: Any, path: Path, text: str) -> ConfigError:
     # The library's own message quotes the line, which may hold a secret.
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
+    problem += "".join(f"; {advice}" for stray, advice in _STRAYS.items() if stray in text)
     return ConfigError(f"not valid YAML: {problem}", file=path, line=mark and mark.line + 1)
 
 

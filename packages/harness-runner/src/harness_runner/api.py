@@ -1,7 +1,7 @@
 """Evaluation from Python. The `harness` command runs through it too."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -49,7 +49,7 @@ def evaluate(
     config = task_manager.applied_to(config) if task_manager else config
     if config.show_config:
         print(config.describe())
-    with showing_logs(config):
+    with showing_logs(config), _without_secrets(config):
         extensions, selection = Extensions(plugins), checks.select(config)
         checks.warn_of_unused(config, selection)
         gates = checks.gates_for(config, selection, extensions.registry)
@@ -69,16 +69,27 @@ def _run(
         raise TaskError(broken)
     recorder.model, recorder.groups = evaluator.model, selection.groups
     try:
-        while tasks:  # Letting go of each task's prompts once it is done.
-            result = evaluator.run(tasks.pop(0), gates)
-            recorder.add(result, evaluator.resume_files.get(result.name))
+        try:
+            while tasks:  # Letting go of each task's prompts once it is done.
+                result = evaluator.run(tasks.pop(0), gates)
+                recorder.add(result, evaluator.resume_files.get(result.name))
+        except KeyboardInterrupt:
+            raise RunInterrupted(recorder.finish(gates, "interrupted")) from None
         return recorder.finish(gates)
-    except KeyboardInterrupt:
-        raise RunInterrupted(recorder.finish(gates, "interrupted")) from None
     except Exception as error:
         results = recorder.stop()
         if results.tasks and isinstance(error, HarnessError):
-            raise IncompleteRunError(recorder.config.scrub(str(error)), results) from None
+            raise IncompleteRunError(str(error), results) from None
+        raise
+
+
+@contextmanager
+def _without_secrets(config: EvaluatorConfig) -> Iterator[None]:
+    try:
+        yield
+    except HarnessError as error:
+        error.problem = config.scrub(error.problem)
+        error.args = (error.problem,)
         raise
 
 

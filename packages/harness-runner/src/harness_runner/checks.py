@@ -1,6 +1,7 @@
 """What is settled before a model is involved, alike under pytest, the command and Python."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -18,11 +19,13 @@ def select(config: EvaluatorConfig, catalog: Catalog | None = None) -> Selection
     if not config.tasks:
         raise ConfigError("name at least one task; `harness ls` lists them", key="tasks")
     selection = (catalog or Catalog(config.include_path)).select(config.tasks)
-    check_samples(config, selection)
+    check_settings(config, selection)
     return selection
 
 
-def check_samples(config: EvaluatorConfig, selection: Selection) -> None:
+def check_settings(config: EvaluatorConfig, selection: Selection) -> None:
+    if config.dataset_root and not os.path.isdir(config.dataset_root):  # noqa: PTH112
+        raise ConfigError(f"no folder {config.dataset_root}", key="dataset_root")
     names = [spec.name for spec in selection.tasks]
     for name in sorted((config.samples or {}).keys() - names):
         raise ConfigError(

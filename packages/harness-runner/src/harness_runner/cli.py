@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words and words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
         words.insert(0, "run")
     arguments = _parser().parse_args([*map(_with_underscores, words)] or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper) and argv is None:
+        sys.stdout.reconfigure(errors="backslashreplace")  # A prompt may hold any character.
     config = EvaluatorConfig()
     try:
         config = EvaluatorConfig.load(getattr(arguments, "config", None), given_settings(arguments))

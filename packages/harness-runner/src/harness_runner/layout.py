@@ -50,6 +50,8 @@ def file_name(name: str) -> str:
 
 def check_writable(folder: Path, key: str) -> None:
     with _reporting(folder, key):
+        if folder.exists() and not folder.is_dir():
+            raise OutputError(f"{folder} is a file, not a folder", key=key)
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
 

@@ -48,6 +48,8 @@ class Recorder:
             check_writable(output.parent if output.suffix == ".json" else output, "output_path")
         if config.report:
             check_writable(config.report.parent, "report")
+            if config.report.is_dir():
+                raise OutputError(f"{config.report} is a folder, not a file", key="report")
         if config.cache_requests == "delete":
             prompt_cache.delete()
 

@@ -102,8 +102,17 @@ class Collection:
         stops = session.testsfailed and not shared.config.option.continue_on_collection_errors
         if tasks and shared.evaluates and not shared.is_worker and not stops:
             with shared.as_usage_error():
-                broken = {item for item in tasks if not item.prepare()}
+                broken = {item for item in tasks if not _is_ready(item)}
             session.items.sort(key=lambda item: item not in broken)
+
+
+def _is_ready(item: TaskItem) -> bool:
+    try:
+        return item.prepare()
+    except HarnessError:
+        raise
+    except Exception:
+        return False  # It happens again when the item runs, where it is reported without secrets.
 
 
 class _TaskCollector(pytest.Collector):

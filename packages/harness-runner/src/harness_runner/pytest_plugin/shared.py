@@ -61,7 +61,7 @@ class Shared:
     def settle(self) -> None:
         """Join the selections, and check the settings that name tasks."""
         self.selection = merge(self.selections.values())
-        checks.check_samples(self.settings, self.selection)
+        checks.check_settings(self.settings, self.selection)
         self.gates = checks.gates_for(self.settings, self.selection, self.registry)
 
     def reproducing_settings(self) -> EvaluatorConfig:

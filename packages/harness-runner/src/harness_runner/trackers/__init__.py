@@ -32,7 +32,9 @@ def refuse_unknown(given: Mapping[str, Any], known: Collection[str], key: str) -
 
 def flat_scores(run: RunResults) -> dict[str, float]:
     """By lm-eval's names: `task/metric`, with `,filter` where there is one."""
-    owners: list[TaskResult | GroupScore] = [*run.tasks.values(), *run.groups.values()]
+    # A chart has no way to mark a group's score as partial.
+    whole_groups = [group for group in run.groups.values() if not group.missing]
+    owners: list[TaskResult | GroupScore] = [*run.tasks.values(), *whole_groups]
     return {
         f"{owner.name}/{score.metric}{suffix},{score.filter}".removesuffix(",none"): value
         for owner in owners

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from huggingface_hub import constants
 
 from harness_config import EvaluatorConfig
 from harness_runner import cli, evaluate
@@ -126,6 +127,7 @@ def work(pytester, installed, monkeypatch, capsys):
     monkeypatch.syspath_prepend(installed)
     monkeypatch.setenv("PYTHONPATH", str(installed), prepend=os.pathsep)
     monkeypatch.setenv("XDG_CACHE_HOME", str(pytester.path / ".cache"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    # The Hub's libraries read their home once, and must not settle in this test's.
+    monkeypatch.setenv("HF_HOME", constants.HF_HOME)
     monkeypatch.setattr(gc, "freeze", lambda: None)
     return Workspace(pytester.path, capsys)

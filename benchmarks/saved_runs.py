@@ -4,21 +4,34 @@ python benchmarks/saved_runs.py [--samples 20000 200000]
 """
 
 import argparse
+import json
 import sys
 import tempfile
 from pathlib import Path
+from random import Random
 
 import chromium
 from processes import measure
 from tabulate import tabulate
 
+from harness_tasks import BUILTIN_SUITES
+
 COMMANDS = {
     "compare, two runs": "compare a b",
-    "rescore": "rescore a",
-    "rescore and save": "rescore a --output_path again",
+    "rescore": "rescore a --tasks stories.yaml",
+    "rescore and save": "rescore a --tasks stories.yaml --output_path again",
     "report, two runs": "report a b --file report.html",
 }
-SKILLS = 20
+PEOPLE = ("Mary", "John", "Sandra", "Daniel")
+PLACES = ("garden", "kitchen", "office", "hallway", "bedroom", "bathroom")
+TASK = f"""\
+include: {BUILTIN_SUITES / "babi" / "babi.yaml"}
+task: stories
+dataset_path: stories.jsonl
+training_split: null
+validation_split: null
+num_fewshot: 2
+"""
 
 
 def harness(words, folder):
@@ -26,19 +39,30 @@ def harness(words, folder):
 
 
 def save_runs(samples, folder):
-    """Two dummy models that each know one answer, so that many documents flip."""
-    for name, reply in (("a", "garden"), ("b", "kitchen")):
-        task = f"--tasks babi_fresh --metadata questions_per_skill={samples // SKILLS}"
+    """Stories the size of bAbI's, and two dummy models that each know one answer."""
+    random = Random(0)
+    with (folder / "stories.jsonl").open("w") as file:
+        for index in range(samples):
+            moves = [(random.choice(PEOPLE), random.choice(PLACES)) for _ in range(12)]
+            passage = "".join(f"{person} went to the {place}.\n" for person, place in moves)
+            person, place = moves[-1]
+            story = {"passage": passage, "question": f"Where is {person}?", "answer": place}
+            print(json.dumps(story | {"task": index % 20 + 1}), file=file)
+    (folder / "stories.yaml").write_text(TASK)
+    for name, reply in zip("ab", PLACES, strict=False):
         model = f"--model dummy --model_args reply={reply}"
-        harness(f"run {task} {model} --num_fewshot 2 --log_samples --output_path {name}", folder)
+        harness(f"run --tasks stories.yaml {model} --log_samples --output_path {name}", folder)
 
 
 def seconds_to_open(file):
-    """From the start of navigation until the first samples are drawn."""
+    """Until the first samples are drawn. The median of three leaves out the browser's start."""
+    times = []
     with chromium.Chromium() as browser:
-        browser.open(file)
-        assert browser.run("document.querySelectorAll('summary').length")
-        return browser.run("performance.now()") / 1000
+        for _ in range(3):
+            browser.open(file)
+            assert browser.run("document.querySelectorAll('#list summary').length")
+            times.append(browser.run("performance.now()") / 1000)
+    return sorted(times)[1]
 
 
 def rows(samples, folder):

@@ -148,3 +148,14 @@ def test_a_failure_holds_no_secret_and_no_control_character(run):
     replies = dict.fromkeys(range(40), "\x1b[2J sk-very-secret")
     results = run(replies=replies, baseline="main", model_args={"api_key": "sk-very-secret"})
     assert r"'\x1b[2J ***'" in results.verdicts["quiz"].message
+
+
+def test_an_aggregation_that_needs_the_whole_task_is_reported_and_loses_no_result(run, extend):
+    Path("tasks/own.py").write_text(
+        "def whole(items):\n    return 1 / (items.index(0.0) if len(items) == 40 else 1)\n"
+    )
+    extend("metric_list: [{metric: exact_match, aggregation: !function own.whole}]")
+    run([1], save="main")
+    results = run([2], baseline="main")
+    assert results.score("quiz", "exact_match").value == 0.5
+    assert results.verdicts["quiz"].message.endswith("untested: it cannot be resampled")

@@ -3,6 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from harness_models import Likelihood
+from harness_runner.comparison.shown import reply_of, target_of
+from harness_runner.results import Sample
+from harness_tasks import Example
+
 
 @pytest.fixture
 def compared(harness):
@@ -69,7 +74,7 @@ def test_a_migration_from_lm_eval(harness, compared, lm_eval_run):
     assert len(results["pick"]["breakdown"]) == 2
 
 
-def test_comparing_runs_none_of_a_tasks_code(run, extend, compared):
+def test_a_tasks_own_aggregation_gets_a_difference_but_no_interval(run, extend, compared):
     own = Path("tasks/own.py")
     own.write_text("def total(items):\n    return sum(items)\n")
     extend("metric_list: [{metric: exact_match, aggregation: !function own.total}]")
@@ -88,3 +93,10 @@ def test_text_stays_text(run, harness, format):
     assert "quiz by topic" in output
     assert "\n      B:      " + r"'```\n# \x1b[2J<img>'" in output
     assert (r"\<b\>\@team" in output) == (format == "markdown")
+
+
+def test_the_choice_shown_is_the_one_that_the_metric_took():
+    example = Example(0, {}, 1, (("Q:", " a"), ("Q:", " longer")))
+    sample = Sample(example, ((Likelihood(-1, False),), (Likelihood(-3, False),)))
+    assert [reply_of(sample, metric) for metric in ("acc", "acc_norm")] == [" a", " longer"]
+    assert target_of(sample) == " longer"

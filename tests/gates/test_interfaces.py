@@ -98,4 +98,5 @@ def test_a_real_model_fails_with_noise_in_its_weights_and_passes_without(evaluat
         weight.data += torch.randn(weight.shape, generator=generator) * weight.data.std() / 2
     with pytest.raises(pytest.fail.Exception, match=r"^Regression: series perplexity") as failure:
         evaluate(model, baseline="main", **settings)
+    assert "documents got worse" in str(failure.value)
     assert "Regression: series acc" in str(failure.value)

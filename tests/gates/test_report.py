@@ -86,7 +86,7 @@ def test_two_runs_side_by_side_and_every_filter(run, extend, harness, page):
     assert page.choose(show="wrong", run="A") == [39]
     assert page.choose(show="right", run="B", slice="b", search="q2") == [20, *range(23, 30)]
     assert page.choose(show="all", slice="", search="PERHAPS") == [22]
-    page.click("summary")
+    page.click("#list summary")
     assert all(part in page.text(".whole") for part in ("Q22:", "yes", "Perhaps", "[invalid]"))
     page.click("#scores a")
     assert page.choose() == [1, 2, 21, 22]
@@ -100,7 +100,7 @@ def test_model_text_stays_text(run, page):
     replies = dict.fromkeys(range(40), HOSTILE)
     run(replies=replies, name="<img src=x>", baseline="main", report="r.html")
     page.open("r.html")
-    page.click("summary")
+    page.click("#list summary")
     assert page.run("document.images.length") == 0
     assert HOSTILE[:-2] in page.text(".whole")
     assert "Regression: quiz" in page.text("#gates")
@@ -113,7 +113,7 @@ def test_lm_evals_choices_a_group_and_a_run_without_samples(run, harness, lm_eva
     page.open("r.html")
     assert "exam by task" in page.text("main")
     assert page.choose(task="pick", show="wrong") == [*range(0, 40, 4)]
-    page.click("summary")
+    page.click("#list summary")
     assert "-2.500   no" in page.text(".whole")
     harness("report bare -o r.html")
     page.open("r.html")
@@ -129,3 +129,10 @@ def test_unscored_replies_can_be_read(run, page):
 def test_the_report_holds_no_secret(run):
     run(replies={1: "sk-very-secret"}, model_args={"api_key": "sk-very-secret"}, report="r.html")
     assert "sk-very-secret" not in Path("r.html").read_text()
+
+
+def test_gates_that_hold_are_listed(run, page):
+    run(expect={"quiz": {"exact_match": {"min": 0.5}}}, report="r.html")
+    page.open("r.html")
+    assert "1 of 1 passed" in page.text("#gates")
+    assert "meets min 0.5" in page.text("#gates")

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from harness_config import EvaluatorConfig
+from harness_config import EvaluatorConfig, Seeds
 from harness_config.secrets import redact
 from harness_models import Likelihood, Reply, Response
 from harness_runner.asking import count
@@ -17,6 +17,11 @@ from harness_tasks import Example, GroupScore, Score, ScoredSample
 Record = Mapping[str, Any]
 _SEED_KEYS = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _NO_ANSWER = "[invalid]"  # What its regex filters give by default where they find nothing.
+
+
+def is_from_lm_eval(task: TaskResult) -> bool:
+    """It saves every target as text, and does not record what was cut off."""
+    return task.prompts_hash is None
 
 
 def from_mapping(stored: Record) -> RunResults:
@@ -58,7 +63,7 @@ def _config(stored: Record) -> EvaluatorConfig:
     settings = stored["config"]
     return EvaluatorConfig(
         **{key: settings.get(key) for key in ("model", "model_args", "gen_kwargs", "limit")},
-        seed=[settings.get(key) for key in _SEED_KEYS],
+        seed=Seeds(*map(settings.get, _SEED_KEYS)),
         apply_chat_template=bool(stored.get("chat_template")),
         system_instruction=stored.get("system_instruction"),
     )

@@ -11,6 +11,7 @@ from harness_config.secrets import redact
 from harness_runner import checks
 from harness_runner.extensions import Extensions
 from harness_runner.layout import Layout
+from harness_runner.lm_eval_records import is_from_lm_eval
 from harness_runner.recorder import Recorder
 from harness_runner.results import RunResults, Sample, TaskResult
 from harness_runner.scoring import scored
@@ -77,7 +78,7 @@ def _select(saved: RunResults, config: EvaluatorConfig) -> Selection:
     for name in {**specs, **({} if config.tasks else saved.tasks)}:
         if name not in kept:
             logger.warning("%s is left out: the run has no replies for it", name)
-    tasks = tuple(spec for spec in selection.tasks if spec.name in kept)
+    tasks = tuple(specs[name] for name in kept if name in specs)
     return Selection(tasks, selection.groups)
 
 
@@ -104,8 +105,7 @@ def _rescored(
         logger.warning("%s is scored by %s; the run read %r", spec.name, spec.path, task.file)
     now, then = redact(spec.to_dict()), task.task_config
     _check_replies_fit(task, spec)
-    from_lm_eval = task.prompts_hash is None  # It saves every target as text.
-    if from_lm_eval or then.get("doc_to_target") != now.get("doc_to_target"):
+    if is_from_lm_eval(task) or then.get("doc_to_target") != now.get("doc_to_target"):
         task = attrs.evolve(task, samples=_with_targets(task.samples, spec))
     task = attrs.evolve(
         task,

@@ -37,7 +37,7 @@ def load_run(path: Path | str, *, prefer_passed: bool = False) -> RunResults:
         if runs[-1].passed if prefer_passed else runs[-1].status == "complete":
             break
     run = max(runs, key=lambda run: (prefer_passed and run.passed, run.status == "complete"))
-    with _without_cycle_search():
+    with without_cycle_search():
         tasks = {name: _with_samples(task, run.files[0]) for name, task in run.tasks.items()}
     for notice in _notices(run, files):
         logger.warning("%s", notice)
@@ -154,8 +154,8 @@ def _reading(file: Path, kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def _without_cycle_search() -> Iterator[None]:
-    """Samples are millions of objects with no cycles. Searching them doubles the time to load."""
+def without_cycle_search() -> Iterator[None]:
+    """Samples are millions of objects with no cycles. Searching them costs a third of the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

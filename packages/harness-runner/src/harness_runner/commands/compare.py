@@ -4,9 +4,10 @@ from harness_config import ConfigError, EvaluatorConfig
 from harness_runner.commands import ExitCode
 from harness_runner.comparison.formats import as_json, as_text
 from harness_runner.comparison.runs import compare
-from harness_runner.saved import load_run
+from harness_runner.saved import load_run, without_cycle_search
 
 
+@without_cycle_search()
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     if len(arguments.runs) < 2:
         raise ConfigError("name two or more runs: harness compare A B")

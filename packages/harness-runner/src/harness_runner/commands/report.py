@@ -3,9 +3,10 @@ import argparse
 from harness_config import EvaluatorConfig
 from harness_runner.commands import ExitCode
 from harness_runner.report import write_report
-from harness_runner.saved import load_run
+from harness_runner.saved import load_run, without_cycle_search
 
 
+@without_cycle_search()
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     write_report([load_run(path) for path in arguments.runs], arguments.file)
     print(f"Report: {arguments.file}")

@@ -1,4 +1,5 @@
 import argparse
+import gc
 
 from harness_config import EvaluatorConfig
 from harness_runner.commands.run import show
@@ -7,4 +8,6 @@ from harness_runner.saved import load_run
 
 
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
-    return show(rescore(load_run(arguments.run), config))
+    saved = load_run(arguments.run)
+    gc.freeze()  # A task's own code may make cycles, but the saved samples hold none.
+    return show(rescore(saved, config))

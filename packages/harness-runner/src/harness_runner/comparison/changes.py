@@ -62,30 +62,83 @@ class Change:
         return isinstance(self.test, McNemar)
 
 
-def task_changes(
-    before: TaskResult,
-    after: TaskResult,
-    pairs: Sequence[SamplePair],
-    aggregators: Aggregators | None = None,
-) -> dict[Key, Change]:
-    """Each score that both have. Where it can be rebuilt, it is taken over the pairs alone."""
-    changes = {}
-    for old, new, measure in _measures(before, after, aggregators):
-        paired = measure.change(pairs) if measure else None
-        changes[new.metric, new.filter] = paired or unpaired_change(old, new)
-    return changes
+@attrs.frozen
+class Measure:
+    """A score that two results of a task share, which can be taken over any of their documents."""
+
+    task: str
+    old: Score
+    new: Score
+    aggregate: Aggregate | None
+    is_rebuilt: bool
+    """`aggregate` gives back both runs' own scores. Without that it is not trusted."""
+
+    def change(self, pairs: Sequence[SamplePair]) -> Change | None:
+        metric, filter = self.new.metric, self.new.filter
+        before, after, up, down = [], [], list[Flip](), list[Flip]()
+        for pair in pairs if self.is_rebuilt else ():
+            old, new = item_of(pair[0], metric, filter), item_of(pair[1], metric, filter)
+            if old is not None and new is not None:
+                before.append(old)
+                after.append(new)
+                if old != new and (step := self._step(old, new)):
+                    (up if step > 0 else down).append(Flip(self.task, *pair))
+        if not before:
+            return None
+        worse, better = (up, down) if self.new.higher_is_better is False else (down, up)
+        with _may_refuse():
+            return attrs.evolve(
+                unpaired_change(self.old, self.new),
+                before=(self.aggregate or _mean)(before),
+                after=(self.aggregate or _mean)(after),
+                documents=len(before),
+                unscored=len(pairs) - len(before),
+                test=paired_test(before, after, self.aggregate),
+                worse=worse,
+                better=better,
+            )
+        return None
+
+    def _step(self, old: Any, new: Any) -> float:
+        """How the score would move if the task had only this document."""
+        with _may_refuse():
+            return self.aggregate([new]) - self.aggregate([old]) if self.aggregate else new - old
+        return 0.0
+
+
+def measures_of(
+    before: TaskResult, after: TaskResult, aggregators: Aggregators | None = None
+) -> list[Measure]:
+    """Without `aggregators`, a task's own aggregation is tried as a mean."""
+    earlier, measures = valued(before.scores), []
+    for key, new in valued(after.scores).items():
+        if old := earlier.get(key):
+            named = aggregators(new.metric) if aggregators else _builtin(after.task_config, key[0])
+            fitting = [
+                aggregate
+                for aggregate in dict.fromkeys([named, None])
+                if _rebuilds(aggregate, before, old) and _rebuilds(aggregate, after, new)
+            ]
+            measures.append(Measure(after.name, old, new, next(iter(fitting), None), bool(fitting)))
+    return measures
+
+
+def task_changes(measures: Sequence[Measure], pairs: Sequence[SamplePair]) -> dict[Key, Change]:
+    """A score that can be rebuilt is taken over the pairs alone."""
+    changes = (m.change(pairs) or unpaired_change(m.old, m.new) for m in measures)
+    return {(change.metric, change.filter): change for change in changes}
 
 
 def slice_changes(
-    before: TaskResult, after: TaskResult, pairs: Sequence[SamplePair], by: Breakdown
+    measures: Sequence[Measure], pairs: Sequence[SamplePair], by: Breakdown
 ) -> Iterator[tuple[str, Change]]:
     """Each slice's label with a change, score by score."""
     parts = defaultdict(list)
     for pair in pairs:
         parts[str(pair[1].example.doc.get(by.column))].append(pair)
-    for _, _, measure in _measures(before, after, None):
+    for measure in measures:
         for part in by.slices:
-            if measure and (change := measure.change(parts[part.value])):
+            if change := measure.change(parts[part.value]):
                 yield part.label, change
 
 
@@ -134,57 +187,6 @@ def item_of(sample: Sample, metric: str, filter: str) -> Any:
     return None
 
 
-@attrs.frozen
-class _Measure:
-    """A score that can be taken over any set of documents."""
-
-    task: str
-    score: Score
-    aggregate: Aggregate | None
-
-    def change(self, pairs: Sequence[SamplePair]) -> Change | None:
-        metric, filter = self.score.metric, self.score.filter
-        before, after, up, down = [], [], list[Flip](), list[Flip]()
-        for pair in pairs:
-            old, new = item_of(pair[0], metric, filter), item_of(pair[1], metric, filter)
-            if old is not None and new is not None:
-                before.append(old)
-                after.append(new)
-                if self.aggregate is None and old != new:
-                    (up if new > old else down).append(Flip(self.task, *pair))
-        if not before:
-            return None
-        worse, better = (up, down) if self.score.higher_is_better is False else (down, up)
-        return Change(
-            metric=metric,
-            filter=filter,
-            higher_is_better=self.score.higher_is_better,
-            before=(self.aggregate or _mean)(before),
-            after=(self.aggregate or _mean)(after),
-            documents=len(before),
-            unscored=len(pairs) - len(before),
-            test=paired_test(before, after, self.aggregate),
-            worse=worse,
-            better=better,
-        )
-
-
-def _measures(
-    before: TaskResult, after: TaskResult, aggregators: Aggregators | None
-) -> Iterator[tuple[Score, Score, _Measure | None]]:
-    """An aggregation is trusted only where it gives back both runs' own scores."""
-    earlier = valued(before.scores)
-    for key, new in valued(after.scores).items():
-        if old := earlier.get(key):
-            named = aggregators(new.metric) if aggregators else _builtin(after.task_config, key[0])
-            fitting = (
-                _Measure(after.name, new, aggregate)
-                for aggregate in dict.fromkeys([named, None])
-                if _rebuilds(aggregate, before, old) and _rebuilds(aggregate, after, new)
-            )
-            yield old, new, next(fitting, None)
-
-
 def _builtin(task_config: Mapping[str, Any], metric: str) -> Aggregate | None:
     """The aggregation that a saved task names, if it is one of ours. Never the task's own code."""
     name = known.aggregation if (known := BUILTINS.metrics.get(metric)) else "mean"
@@ -197,10 +199,15 @@ def _builtin(task_config: Mapping[str, Any], metric: str) -> Aggregate | None:
 
 def _rebuilds(aggregate: Aggregate | None, task: TaskResult, score: Score) -> bool:
     items = [item_of(sample, score.metric, score.filter) for sample in task.samples]
-    with suppress(TypeError, ValueError, LookupError, ArithmeticError):
+    with _may_refuse():
         value = (aggregate or _mean)([item for item in items if item is not None])
         return math.isclose(value, score.value or 0, rel_tol=1e-6, abs_tol=1e-12)
     return False
+
+
+def _may_refuse() -> suppress:
+    """A task's own aggregation may fail on part of the task. Its score is then untested."""
+    return suppress(Exception)
 
 
 def _mean(items: Sequence[Any]) -> float:

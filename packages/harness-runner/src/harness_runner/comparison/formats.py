@@ -80,7 +80,7 @@ class _Page:
             if moved := [change for change in changes if getattr(change, way)]:
                 change = max(moved, key=lambda change: len(getattr(change, way)))
                 shown = getattr(change, way)[:_FLIPS_SHOWN]
-                lines = itertools.chain(*(flip_lines(f, change.filter, "A", other) for f in shown))
+                lines = itertools.chain(*(flip_lines(f, change, "A", other) for f in shown))
                 yield self.text(f"{way.title()} in {other} by {change.label}, for example:")
                 # Four spaces make a code block, which nothing inside can close.
                 yield "\n".join(f"    {_printable(line)}" for line in lines)

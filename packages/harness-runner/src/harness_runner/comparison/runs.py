@@ -10,6 +10,7 @@ from harness_runner.comparison.changes import (
     Change,
     Key,
     group_change,
+    measures_of,
     slice_changes,
     task_changes,
     unpaired_change,
@@ -65,19 +66,20 @@ def _texts(responses: Sequence[Sequence[object]]) -> list[str]:
 def _task(name: str, before: TaskResult | None, after: TaskResult | None, slices: bool) -> Compared:
     if not (before and after and before.scores and after.scores):
         return Compared(name=name, notes=["not scored in both runs"])
+    measures = measures_of(before, after)
     if not (before.samples and after.samples):
         note = "no intervals, and the documents may differ: save both runs with log_samples"
-        return Compared(name=name, changes=task_changes(before, after, ()), notes=[note])
+        return Compared(name=name, changes=task_changes(measures, ()), notes=[note])
     matching = match(before, after)
     if not matching.pairs:
         return Compared(name=name, notes=[*matching.mismatches, "no document is in both runs"])
-    changes = task_changes(before, after, matching.pairs)
+    changes = task_changes(measures, matching.pairs)
     by = (after.breakdown or before.breakdown) if slices else None
     return Compared(
         name=name,
         changes=changes,
         slice_title=by.title if by else None,
-        slices=list(slice_changes(before, after, matching.pairs, by)) if by else (),
+        slices=list(slice_changes(measures, matching.pairs, by)) if by else (),
         pairs=matching.pairs,
         notes=[*matching.mismatches, *_score_notes(before, after, changes)],
     )
@@ -89,6 +91,8 @@ def _score_notes(
     for metric, filter in sorted(valued(before.scores).keys() ^ valued(after.scores).keys()):
         yield f"only one run has {metric}" + f" with the filter {filter}" * (filter != "none")
     for change in changes.values():
+        if change.higher_is_better is None:
+            yield f"{change.label} lacks higher_is_better, so a fall is counted as worse"
         if change.test is None:
             yield f"{change.label} has no interval: it cannot be resampled from these documents"
         elif change.documents < max(before.documents, after.documents):

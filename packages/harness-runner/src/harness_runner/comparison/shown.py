@@ -1,7 +1,6 @@
 """A sample, and a change, in words."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from harness_models import Likelihood, Reply
 from harness_runner.comparison.changes import Change, Flip
@@ -21,14 +20,23 @@ def choices_of(sample: Sample) -> list[str]:
     return [query[-1] for query in queries if query[0] == queries[0][0]]
 
 
-def reply_of(sample: Sample) -> str:
-    """What the model wrote first, its likeliest choice, or its log-likelihood."""
+def reply_of(sample: Sample, metric: str = "") -> str:
+    """What the model wrote first, the choice that the metric takes, or a log-likelihood."""
     first = sample.responses[0][0]
     if isinstance(first, Reply):
         return first.text
-    if choices := choices_of(sample):
-        return max(zip(choices, likelihoods_of(sample), strict=False), key=lambda pair: pair[1])[0]
-    return f"log-likelihood {first.logprob:.4f}"
+    choices, values = choices_of(sample), likelihoods_of(sample)
+    if not choices:
+        return f"log-likelihood {first.logprob:.4f}"
+
+    def merit(index: int) -> float:
+        text = choices[index].removeprefix(" ")
+        if metric == "acc_mutual_info":
+            return values[index] - values[index - len(choices)]
+        size = {"acc_norm": len(text), "acc_bytes": len(text.encode(errors="replace"))}
+        return values[index] / (size.get(metric) or 1)
+
+    return choices[max(range(len(choices)), key=merit)]
 
 
 def likelihoods_of(sample: Sample) -> list[float]:
@@ -41,26 +49,22 @@ def target_of(sample: Sample) -> str:
     return by_index.get(target, target)
 
 
-def extracted_of(sample: Sample, filter: str) -> Any:
-    """What the filter made of the reply, or None where it left the reply as it was."""
-    first = sample.responses[0][0]
-    for scored in sample.scored:
-        if (
-            scored.filter == filter
-            and isinstance(first, Reply)
-            and scored.filtered[0] != first.text
-        ):
-            return scored.filtered[0]
-    return None
+def graded_of(sample: Sample, metric: str, filter: str) -> str:
+    """What was held against the target: the reply after the filter, or the choice."""
+    if isinstance(sample.responses[0][0], Reply):
+        for scored in sample.scored:
+            if scored.filter == filter:
+                return str(scored.filtered[0])
+    return reply_of(sample, metric)
 
 
-def flip_lines(flip: Flip, filter: str, before: str, after: str) -> Iterator[str]:
+def flip_lines(flip: Flip, change: Change, before: str, after: str) -> Iterator[str]:
     """Text is quoted, so that a reply cannot steer the terminal."""
     rows = [
         ("prompt", _quoted(flip.after.example.queries[0][0], keep_end=True)),
         ("target", _quoted(target_of(flip.after))),
-        (before, _answer(flip.before, filter)),
-        (after, _answer(flip.after, filter)),
+        (before, _answer(flip.before, change)),
+        (after, _answer(flip.after, change)),
     ]
     width = max(len(name) for name, _ in rows) + 1
     yield f"{flip.task}, document {flip.after.example.doc_id}"
@@ -71,10 +75,9 @@ def interval_of(change: Change) -> str:
     return "{:+.4f} to {:+.4f}".format(*change.test.interval) if change.test else "n/a"
 
 
-def _answer(sample: Sample, filter: str) -> str:
-    if (extracted := extracted_of(sample, filter)) is None:
-        return _quoted(reply_of(sample))
-    return f"{_quoted(str(extracted))}, from {_quoted(reply_of(sample), keep_end=True)}"
+def _answer(sample: Sample, change: Change) -> str:
+    graded, reply = graded_of(sample, change.metric, change.filter), reply_of(sample, change.metric)
+    return _quoted(graded) + f", from {_quoted(reply, keep_end=True)}" * (graded != reply)
 
 
 def _quoted(text: str, keep_end: bool = False) -> str:

@@ -7,7 +7,14 @@ import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, OutputError
 from harness_runner.comparison import label
-from harness_runner.comparison.changes import Change, Key, group_change, task_changes, valued
+from harness_runner.comparison.changes import (
+    Change,
+    Key,
+    group_change,
+    measures_of,
+    task_changes,
+    valued,
+)
 from harness_runner.comparison.documents import documents, match
 from harness_runner.comparison.shown import flip_lines, interval_of
 from harness_runner.comparison.statistics import Aggregate
@@ -69,7 +76,7 @@ class Baseline:
             is_mean = aggregation_name(spec, metric, self.registry) in ("mean", "nanmean")
             return None if is_mean else aggregator(spec, self.registry, metric)
 
-        return task_changes(before, result, matching.pairs, aggregate)
+        return task_changes(measures_of(before, result, aggregate), matching.pairs)
 
     def of_group(self, group: Group, members: Sequence[tuple[TaskSpec, TaskResult]]) -> Comparison:
         parts, reasons = [], []
@@ -159,7 +166,7 @@ class Baseline:
             lines.append(f"{share} {worse}, and {len(change.better):,} {better}:")
         # Spread out, because a dataset's neighbours are often alike.
         for flip in change.worse[:: max(len(change.worse) // _FLIPS_SHOWN, 1)][:_FLIPS_SHOWN]:
-            lines += [f"  {line}" for line in flip_lines(flip, change.filter, "baseline", "now")]
+            lines += [f"  {line}" for line in flip_lines(flip, change, "baseline", "now")]
         details = [self.config.scrub(line) for line in lines]
         return Finding("regression", f"{change.label} {problem}", details)
 

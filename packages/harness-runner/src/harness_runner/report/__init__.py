@@ -16,10 +16,12 @@ from harness_runner.layout import write_atomically
 from harness_runner.report import overview
 from harness_runner.report.samples import samples_json
 from harness_runner.results import RunResults
+from harness_runner.saved import without_cycle_search
 
 _SAMPLES_GO_HERE = "<!-- samples -->"  # Escaping keeps any text in the data from forging it.
 
 
+@without_cycle_search()
 def write_report(
     runs: Sequence[RunResults], path: Path | str, *, baseline: RunResults | None = None
 ) -> None:

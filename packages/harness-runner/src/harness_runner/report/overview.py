@@ -10,6 +10,7 @@ from harness_runner.comparison import label
 from harness_runner.comparison.changes import Change, Key, valued
 from harness_runner.comparison.formats import Comparison, letter
 from harness_runner.comparison.statistics import score_interval
+from harness_runner.lm_eval_records import is_from_lm_eval
 from harness_runner.results import RunResults, TaskResult
 from harness_tasks import Breakdown, GroupScore, Score, Slice
 
@@ -70,6 +71,10 @@ class Cause:
     counts: Mapping[str, tuple[int, int]]
     """By kind: how many, of how many."""
 
+    @property
+    def from_lm_eval(self) -> bool:
+        return is_from_lm_eval(self.task)
+
 
 def sections(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> list[Section]:
     found = []
@@ -92,7 +97,7 @@ def sections(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> l
 
 def charts(runs: Sequence[RunResults]) -> list[Chart]:
     """A task by its breakdown, and a group that no other holds by its tasks."""
-    found = []
+    found: list[Chart] = []
     for name in _each_once(run.tasks for run in runs):
         tasks = [run.tasks.get(name) for run in runs]
         breakdowns = [task.breakdown if task else None for task in tasks]

@@ -9,18 +9,18 @@ const form = section.querySelector("form");
 let found = [];
 let page = 0;
 
-// Each takes a run's answer, the first run's answer, and the metric's index.
+// Each takes a run's answer and its score by the chosen metric.
 const SHOWS = {
   all: ["All", () => true],
-  right: ["Right", (answer, _, m) => answer.value(m) === 1],
-  wrong: ["Wrong", (answer, _, m) => answer.value(m) === 0],
-  flipped: ["Flipped either way", (answer, first, m) => gain(answer, first, m) !== 0],
-  worse: ["Flipped: worse than A", (answer, first, m) => gain(answer, first, m) < 0],
-  better: ["Flipped: better than A", (answer, first, m) => gain(answer, first, m) > 0],
+  right: ["Right", (_, score) => score.grade === "right"],
+  wrong: ["Wrong", (_, score) => score.grade === "wrong"],
+  flipped: ["Flipped either way", (_, score) => score.gain !== 0],
+  worse: ["Flipped: worse than A", (_, score) => score.gain < 0],
+  better: ["Flipped: better than A", (_, score) => score.gain > 0],
   truncated: ["Prompt truncated", (answer) => answer.has("truncated")],
   unfinished: ["Reply unfinished", (answer) => answer.has("unfinished")],
   empty: ["Reply empty", (answer) => answer.has("empty")],
-  unextracted: ["No answer extracted", (answer) => answer.scores.some((score) => score[2])],
+  unextracted: ["No answer extracted", (answer) => answer.scores.some((score) => score[3])],
 };
 const NEED_TWO_RUNS = ["flipped", "worse", "better"];
 
@@ -32,8 +32,11 @@ class Answer {
   has(flag) {
     return (this.flags & flags[flag]) !== 0;
   }
-  value(metric) {
-    return this.scores[metric]?.[0] ?? null;
+  score(metric) {
+    const [value = null, gain = 0, graded = this.reply, missed = 0] = this.scores[metric] ?? [];
+    const right = this.task.metrics[metric]?.right;
+    const grade = value === right ? "right" : value === 1 - right ? "wrong" : "quiet";
+    return { value, gain, graded, missed, grade };
   }
   get promptText() {
     return this.prompt.map((index) => texts[index]).join("\n\n");
@@ -44,12 +47,6 @@ for (const task of tasks) {
   task.runs = task.runs.map(
     (rows, run) => new Map(rows.map((row) => [row[0], new Answer(task, run, row)])),
   );
-}
-
-function gain(answer, first, metric) {
-  if (!answer.has("paired") || answer.value(metric) === null || first.value(metric) === null) return 0;
-  const step = answer.value(metric) - first.value(metric);
-  return answer.task.metrics[metric].lowerIsBetter ? -step : step;
 }
 
 // The same document in every run that has it.
@@ -113,7 +110,7 @@ function find() {
     const metric = metricOf(task);
     for (const answer of task.runs[run].values()) {
       if (slice && texts[answer.slice] !== slice) continue;
-      if (isShown(answer, task.runs[0].get(answer.id), metric) && matches(answer)) found.push(answer);
+      if (isShown(answer, answer.score(metric)) && matches(answer)) found.push(answer);
     }
   }
   turnTo(0);
@@ -152,17 +149,17 @@ function sampleElement(answer) {
 }
 
 function answerElement(answer, metric) {
-  const value = answer.value(metric);
-  const [, extracted, missed] = answer.scores[metric] ?? [];
-  const [grade, mark] =
-    value === 1 ? ["right", "✓"] : value === 0 ? ["wrong", "✗"] : ["quiet", value?.toPrecision(3) ?? ""];
+  const { value, graded, missed, grade } = answer.score(metric);
+  const mark = { right: "✓", wrong: "✗" }[grade] ?? value?.toPrecision(3) ?? "";
   const badge = element("span", `badge run${answer.run % 6}`, runs[answer.run]);
+  const text = texts[missed ? answer.reply : graded].slice(0, 200).replaceAll("\n", "↵");
   const causes = ["truncated", "unfinished", "empty"].filter((flag) => answer.has(flag));
+  if (missed) causes.push("unextracted");
   return element(
     "div", "answer",
     element("span", grade, badge, ` ${mark}`),
-    element("span", "text", texts[missed ? answer.reply : (extracted ?? answer.reply)].slice(0, 200).replaceAll("\n", "↵")),
-    ...[...causes, ...(missed ? ["unextracted"] : [])].map((flag) => element("span", "flag", flag)),
+    element("span", "text", text),
+    ...causes.map((cause) => element("span", "flag", cause)),
   );
 }
 
@@ -171,11 +168,11 @@ function wholeElement(answers, metric) {
   const blocks = [["Prompt", first.promptText], ["Target", texts[first.target]]];
   for (const answer of answers) {
     const own = (title, text) => blocks.push([`${title} (${runs[answer.run]})`, text]);
-    const extracted = answer.scores[metric]?.[1];
+    const { graded } = answer.score(metric);
     if (answer.promptText !== first.promptText) own("Prompt", answer.promptText);
     if (answer.target !== first.target) own("Target", texts[answer.target]);
     own("Reply", texts[answer.reply]);
-    if (extracted !== undefined) own("After the filter", texts[extracted]);
+    if (graded !== answer.reply) own("Graded as", texts[graded]);
     for (const [title, text] of answer.extras) own(texts[title], texts[text]);
   }
   const parts = blocks.flatMap(([title, text]) => [element("small", "", title), element("pre", "", text)]);

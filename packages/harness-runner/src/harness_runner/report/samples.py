@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -11,9 +11,10 @@ from harness_models import Reply
 from harness_runner.comparison import label
 from harness_runner.comparison.changes import Key, item_of
 from harness_runner.comparison.formats import Comparison, letter
+from harness_runner.comparison.runs import Compared
 from harness_runner.comparison.shown import (
     choices_of,
-    extracted_of,
+    graded_of,
     likelihoods_of,
     reply_of,
     target_of,
@@ -49,15 +50,13 @@ def _task(
     keys = telling_first(results)
     higher = {(s.metric, s.filter): s.higher_is_better for r in results if r for s in r.scores}
     breakdown = next((result.breakdown for result in results if result and result.breakdown), None)
-    pairs = [(), *(found[name].pairs if name in found else () for found in comparisons)]
+    compared = [found.get(name) or Compared(name=name) for found in ({}, *comparisons)]
     return {
         "name": name,
-        "metrics": [{"label": label(*key), "lowerIsBetter": higher[key] is False} for key in keys],
+        "metrics": [{"label": label(*key), "right": int(higher[key] is not False)} for key in keys],
         "runs": [
-            _rows(result, keys, breakdown, {new.example.doc_id for _, new in paired}, texts)
-            if result
-            else []
-            for result, paired in zip(results, pairs, strict=True)
+            [*_rows(result, keys, breakdown, one, texts)] if result else []
+            for result, one in zip(results, compared, strict=True)
         ],
     }
 
@@ -66,25 +65,31 @@ def _rows(
     result: TaskResult,
     keys: Sequence[Key],
     breakdown: Breakdown | None,
-    paired: set[int],
+    compared: Compared,
     texts: dict[str, int],
-) -> list[list[Any]]:
+) -> Iterator[list[Any]]:
     """In the order that `Answer` in report.js unpacks."""
     labels = {part.value: part.label for part in breakdown.slices} if breakdown else {}
     column = breakdown.column if breakdown else ""
-    return [
-        [
-            sample.example.doc_id,
-            [texts[paragraph] for paragraph in sample.example.queries[0][0].split("\n\n")],
+    paired = {sample.example.doc_id for _, sample in compared.pairs}
+    gains = {
+        (flip.after.example.doc_id, key): gain
+        for key, change in compared.changes.items()
+        for gain, flips in ((-1, change.worse), (1, change.better))
+        for flip in flips
+    }
+    for sample in result.samples:
+        example = sample.example
+        yield [
+            example.doc_id,
+            [texts[paragraph] for paragraph in example.queries[0][0].split("\n\n")],
             texts[target_of(sample)],
             texts[reply_of(sample)],
-            texts[labels.get(str(sample.example.doc.get(column)), "")],
-            _flags(sample) | _FLAGS["paired"] * (sample.example.doc_id in paired),
-            [_score(sample, key, texts) for key in keys],
+            texts[labels.get(str(example.doc.get(column)), "")],
+            _flags(sample) | _FLAGS["paired"] * (example.doc_id in paired),
+            [_score(sample, key, gains.get((example.doc_id, key), 0), texts) for key in keys],
             [[texts[title], texts[text]] for title, text in _extras(sample)],
         ]
-        for sample in result.samples
-    ]
 
 
 def _flags(sample: Sample) -> int:
@@ -102,14 +107,12 @@ def _is_empty(reply: Reply) -> bool:
     return not reply.text.strip() and reply.finish != "thinking"
 
 
-def _score(sample: Sample, key: Key, texts: dict[str, int]) -> list[Any]:
-    """The document's value if it is a number; what the filter gave; whether it found nothing."""
-    item, extracted = item_of(sample, *key), extracted_of(sample, key[1])
+def _score(sample: Sample, key: Key, gain: int, texts: dict[str, int]) -> list[Any]:
+    """The value, if a number; the way it flipped; what was graded; whether the filter missed."""
+    item = item_of(sample, *key)
     value = round(float(item), 6) if isinstance(item, int | float) and math.isfinite(item) else None
-    if extracted is None:
-        return [value]
     missed = any(scored.unextracted for scored in sample.scored if scored.filter == key[1])
-    return [value, texts[str(extracted)], missed]
+    return [value, gain, texts[graded_of(sample, *key)], int(missed)]
 
 
 def _extras(sample: Sample) -> list[tuple[str, str]]:

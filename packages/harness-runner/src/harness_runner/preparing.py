@@ -23,7 +23,7 @@ from harness_runner.seeding import seeded
 from harness_runner.store import ResponseStore, digest_of
 from harness_tasks import Example, Registry, Task, TaskSpec, load_task
 from harness_tasks.checks import check_spec
-from harness_tasks.validation import _padded_targets, _unreachable_targets
+from harness_tasks.validation import target_warnings
 
 logger = logging.getLogger(__name__)
 
@@ -86,12 +86,8 @@ class Preparer:
 
     def _warn(self, task: Task, examples: Sequence[Example]) -> None:
         spec, asked = task.spec, self._config.num_fewshot
-        own = [*task.warnings]
-        if spec.output_type == "generate_until" and spec.doc_to_choice is None:
-            targets = {example.doc_id: example.target for example in examples}
-            own += _unreachable_targets(spec, self._config, targets) + _padded_targets(
-                spec, targets
-            )
+        targets = {example.doc_id: example.target for example in examples}
+        own = task.warnings + target_warnings(spec, self._config, targets)
         if asked and not task.num_fewshot:
             own.append(f"its file sets num_fewshot to 0, so num_fewshot {asked} does not apply")
         for warning in (*check_spec(spec, self._registry), *own):

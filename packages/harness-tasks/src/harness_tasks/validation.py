@@ -71,10 +71,16 @@ def _check_documents(
     task.build(ids[:1])
     ids = ids[:: math.ceil(len(ids) / _MAX_TARGETS)]
     targets = each_document(spec, task.target, ((i, docs[i]) for i in ids))
+    return task.warnings + target_warnings(spec, config, dict(zip(ids, targets, strict=True)))
+
+
+def target_warnings(
+    spec: TaskSpec, config: EvaluatorConfig, targets: Mapping[int, object]
+) -> list[str]:
+    """What makes these targets, by document, impossible to match."""
     if spec.output_type != "generate_until" or spec.doc_to_choice is not None:
-        return task.warnings
-    by_id = dict(zip(ids, targets, strict=True))
-    return task.warnings + _unreachable_targets(spec, config, by_id) + _padded_targets(spec, by_id)
+        return []
+    return _unreachable_targets(spec, config, targets) + _padded_targets(spec, targets)
 
 
 def _padded_targets(spec: TaskSpec, targets: Mapping[int, object]) -> list[str]:

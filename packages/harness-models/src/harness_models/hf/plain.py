@@ -37,7 +37,7 @@ class PlainModel:
             keys = [(len(job.tokens), b"") for job in jobs]
             sizes, most = [len(job.tokens) for job in jobs], budget.chunk
         order = sorted(range(len(jobs)), key=keys.__getitem__)
-        for batch in _batches(order, sizes, most, budget.rows, not depends_on_length(self._model)):
+        for batch in _batches(order, sizes, most, budget.rows, self._ignores_padding):
             logits = self._continuation_logits([jobs[index] for index in batch])
             for index, rows in zip(batch, logits, strict=True):
                 targets = self._tensor(jobs[index].continuation)
@@ -58,7 +58,7 @@ class PlainModel:
         sizes = [len(job.prompt) for job in jobs]
         for decoding, order in groups.items():
             # Settings such as min_length and no_repeat_ngram_size would count the padding.
-            may_pad = self._seq2seq or (not decoding.extra and self._ignores_left_padding)
+            may_pad = self._ignores_padding and (self._seq2seq or not decoding.extra)
             for batch in _batches(order, sizes, 4 * budget.chunk, min(budget.rows, 64), may_pad):
                 yield from zip(batch, self._generate([jobs[i] for i in batch]), strict=True)
 
@@ -120,10 +120,10 @@ class PlainModel:
         ]
 
     @cached_property
-    def _ignores_left_padding(self) -> bool:
+    def _ignores_padding(self) -> bool:
         """Some recurrent models read padding despite the mask."""
-        if depends_on_length(self._model):
-            return False
+        if self._seq2seq or depends_on_length(self._model):
+            return self._seq2seq
         prompts = [np.arange(11, end, dtype=np.int32) for end in (14, 20)]
 
         def first_logits(prompts: Sequence[Tokens]) -> Tensor:

@@ -8,3 +8,7 @@ num_fewshot: 2
 subset: 60
 gen_kwargs:
   max_gen_toks: 16
+expect:  # This model's scores, give or take one document.
+  babi_fresh:
+    exact_match: {min: 0.213, max: 0.253}
+    answer_match: {min: 0.347, max: 0.387}

@@ -11,3 +11,7 @@ num_fewshot: 2
 subset: 60
 gen_kwargs:
   max_gen_toks: 16
+expect:  # This model's scores, give or take one document.
+  babi_fresh:
+    exact_match: {min: 0.18, max: 0.22}
+    answer_match: {min: 0.28, max: 0.32}

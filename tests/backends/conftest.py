@@ -159,7 +159,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.calls.append(SimpleNamespace(path=self.path, headers=self.headers, body=None))
         listed = self.path.startswith("/v1/models") and self.server.models
-        self._send({"data": listed} if listed else self.server.refuses(404))
+        self._send(
+            {"data": listed} if isinstance(listed, list) else listed or self.server.refuses(404)
+        )
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

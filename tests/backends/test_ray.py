@@ -126,3 +126,9 @@ def test_few_requests_errors_and_a_request_that_kills_every_replica(replicated, 
         list(backend.respond(prompts("refuse")))
     with pytest.raises(ModelError, match="replicas keep dying"):
         list(backend.respond(prompts("crash", "other")))
+
+
+def test_a_dead_address_is_reported_at_once(offline_ray, free_port):
+    backend = Replicated(DummyBackend, EvaluatorConfig(ray_address=f"127.0.0.1:{free_port()}"))
+    with pytest.raises(ModelError, match="ray_address: cannot join Ray"):
+        list(backend.respond(prompts("a")))

@@ -75,6 +75,12 @@ def test_no_server_is_found_before_any_request(server, free_port):
         backend.identity()
 
 
+def test_a_server_that_is_still_starting_is_not_taken_for_a_plain_one(server):
+    server.models = server.refuses(503, "loading")
+    with pytest.raises(ModelError, match="answered 503: loading"):
+        server.backend().identity()
+
+
 def test_a_server_that_dies_ends_the_run_after_the_replies_it_gave(server):
     def script(body):
         if body["prompt"] == "2":

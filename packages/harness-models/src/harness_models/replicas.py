@@ -1,7 +1,6 @@
 """Copies of any backend on Ray, which share each call's requests."""
 
 import logging
-import os
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, HarnessError, ModelError, require_extra
 from harness_models.backend import Backend, BackendFactory, ModelIdentity
+from harness_models.cluster import connect, resources_each
 from harness_models.requests import Failure, Request, Response
 from harness_models.shares import split_by_prefix
 
@@ -129,7 +129,7 @@ class Replicated:
         owed = list(replica.owed.values())
         if owed:
             shares.appendleft(owed)
-        # Only one machine's failure should be survived, not a request that kills every replica.
+        # Machines may fail, but a request that kills every replica must end the run.
         losses.update(owed if replica.started else [None])
         if max(losses.values(), default=0) >= _MOST_LOSSES + self._config.replicas:
             raise ModelError(self._config.scrub(f"replicas keep dying on the same work: {why}"))
@@ -143,8 +143,8 @@ class Replicated:
 
     def _spawn(self) -> _Replica:
         if self._resources is None:
-            self._owns_ray = _connect(self._config)
-            self._resources = _resources_each(self._config)
+            self._owns_ray = connect(self._config)
+            self._resources = resources_each(self._config)
         import ray
 
         actor = (
@@ -168,41 +168,3 @@ def _get(reference: Any) -> Any:
         raise
     except ray.exceptions.RayError as error:
         raise _Lost(str(error)) from None
-
-
-def _connect(config: EvaluatorConfig) -> bool:
-    """Whether this call started the connection. One that the caller made is used as it is."""
-    if not config.ray_address:
-        # Despite its name, this keeps a cluster of one machine on loopback on every system.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    import ray
-
-    if ray.is_initialized():
-        return False
-    own_cluster = {"address": "local", "include_dashboard": False}
-    try:
-        ray.init(**{"address": config.ray_address} if config.ray_address else own_cluster)
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise ModelError(config.scrub(f"cannot join Ray: {error}"), key="ray_address") from None
-    return True
-
-
-def _resources_each(config: EvaluatorConfig) -> dict[str, Any]:
-    """A replica gets its GPUs where there are any, and otherwise an even part of the cores."""
-    import ray
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = int(sum(node.get("GPU", 0) for node in nodes))
-    if config.device.startswith("cuda") or (gpus and config.device == "auto"):
-        each = 1
-        for name in ("tensor_parallel_size", "pipeline_parallel_size"):
-            each *= int(config.model_args.get(name) or 1)
-        if gpus < each * config.replicas:
-            problem = f"{config.replicas} need {each * config.replicas} GPUs, and Ray has {gpus}"
-            if not config.ray_address:
-                raise ConfigError(problem, key="replicas")
-            _log.warning("replicas: %s. The others start if the cluster grows.", problem)
-        return {"num_gpus": each, "num_cpus": 1}
-    cores = [int(node.get("CPU", 0)) for node in nodes]
-    fitting = (n for n in range(max(cores), 0, -1) if sum(c // n for c in cores) >= config.replicas)
-    return {"num_cpus": next(fitting, 0)}

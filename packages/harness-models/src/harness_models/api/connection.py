@@ -83,9 +83,12 @@ class Connection:
                 return await caller.send(
                     "get", path, max_retries=min(self._arguments.max_retries, 2)
                 )
-            except (openai.APIStatusError, ValueError):
+            except ValueError:
                 return None
             except openai.APIError as error:
+                # A busy server must not pass for one without the path: it would be asked otherwise.
+                if getattr(error, "status_code", None) not in (None, 408, 429, 502, 503, 504):
+                    return None
                 problem = self._describe(error)
             raise ModelError(problem, key="model_args.base_url")
 

@@ -1,6 +1,7 @@
 """The vllm backend up to the point where vLLM is needed. Importing it does not import vLLM."""
 
 import importlib.metadata
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -82,6 +83,10 @@ class VLLMBackend(TokenBackend):
 
     @cached_property
     def _engine(self) -> "Engine":
+        # vLLM reads these on import. Left alone, it reports usage and logs into our table.
+        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+        os.environ.setdefault("VLLM_LOGGING_LEVEL", self.config.verbosity)
         from harness_models.vllm.engine import Engine
 
         checkpoints = (self._checkpoint, self._tokenizer_source, self._adapter)

@@ -1,0 +1,57 @@
+"""Joins or starts a Ray cluster, and decides how much of it each replica gets."""
+
+import logging
+import os
+import socket
+from typing import Any
+from urllib.parse import urlsplit
+
+from harness_config import ConfigError, EvaluatorConfig, ModelError
+
+_log = logging.getLogger(__name__)
+
+
+def connect(config: EvaluatorConfig) -> bool:
+    """Whether this call started the connection. One that the caller made is used as it is."""
+    if not config.ray_address:
+        # Despite its name, this keeps a cluster of one machine on loopback on every system.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    import ray
+
+    if ray.is_initialized():
+        return False
+    own_cluster = {"address": "local", "include_dashboard": False}
+    try:
+        _knock(config.ray_address or "")
+        ray.init(**{"address": config.ray_address} if config.ray_address else own_cluster)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise ModelError(config.scrub(f"cannot join Ray: {error}"), key="ray_address") from None
+    return True
+
+
+def _knock(address: str) -> None:
+    """Ray itself would try a dead address for many minutes."""
+    url = urlsplit(address if "://" in address else f"//{address}")
+    if url.port:
+        socket.create_connection((url.hostname, url.port), timeout=10).close()
+
+
+def resources_each(config: EvaluatorConfig) -> dict[str, Any]:
+    """A replica gets its GPUs where there are any, and otherwise an even part of the cores."""
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    if config.device.startswith("cuda") or (gpus and config.device == "auto"):
+        each = 1
+        for name in ("tensor_parallel_size", "pipeline_parallel_size"):
+            each *= int(config.model_args.get(name) or 1)
+        if gpus < each * config.replicas:
+            problem = f"{config.replicas} need {each * config.replicas} GPUs, and Ray has {gpus}"
+            if not config.ray_address:
+                raise ConfigError(problem, key="replicas")
+            _log.warning("replicas: %s. The others start if the cluster grows.", problem)
+        return {"num_gpus": each, "num_cpus": 1}
+    cores = [int(node.get("CPU", 0)) for node in nodes]
+    fitting = (n for n in range(max(cores), 0, -1) if sum(c // n for c in cores) >= config.replicas)
+    return {"num_cpus": next(fitting, 0)}

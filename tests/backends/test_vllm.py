@@ -1,0 +1,48 @@
+import pytest
+
+from harness_config import ConfigError, EvaluatorConfig
+from harness_models import BACKENDS, Decoding, Generate, ScoreText
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture
+def build(vllm, model_name):
+    def build(config=None, **model_args):
+        model_args = {"pretrained": model_name, **model_args}
+        return BACKENDS["vllm"](EvaluatorConfig(model_args=model_args, **config or {}))
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("config", "model_args", "message"),
+    [
+        ({}, {"tensor_paralel_size": 2}, "did you mean 'tensor_parallel_size'"),
+        ({}, {"data_parallel_size": 2}, "set the top-level replicas"),
+        ({}, {"max_length": 9000}, "more than the model's window of 8192"),
+        ({"device": "cuda:1"}, {}, "CUDA_VISIBLE_DEVICES"),
+    ],
+)
+def test_bad_arguments_are_refused_before_the_weights_load(build, config, model_args, message):
+    with pytest.raises(ConfigError, match=message):
+        build(config, **model_args).check([ScoreText("a")])
+
+
+def test_a_bad_setting_is_refused_before_the_weights_load(build):
+    with pytest.raises(ConfigError, match="gen_kwargs: repetition_penalty"):
+        build().check([Generate("a", Decoding(extra={"repetition_penalty": -1}))])
+
+
+def test_the_fingerprint_follows_what_is_computed(build):
+    assert build().identity() == build(gpu_memory_utilization=0.5).identity()
+    assert build().identity() != build(dtype="bfloat16").identity()
+
+
+def test_scoring_fits_an_engine_with_no_room_to_spare(build, outcomes):
+    backend = build({"batch_size": 2}, max_model_len=32, enforce_eager=True)
+    try:
+        (scored,) = outcomes(backend, [ScoreText(" word" * 100)])
+    finally:
+        backend.close()
+    assert scored.reply_tokens == 100

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from harness_config import ConfigError, EvaluatorConfig
@@ -40,9 +42,15 @@ def test_the_fingerprint_follows_what_is_computed(build):
 
 
 def test_scoring_fits_an_engine_with_no_room_to_spare(build, outcomes):
-    backend = build({"batch_size": 2}, max_model_len=32, enforce_eager=True)
-    try:
+    with closing(build({"batch_size": 2}, max_model_len=32, enforce_eager=True)) as backend:
         (scored,) = outcomes(backend, [ScoreText(" word" * 100)])
-    finally:
-        backend.close()
     assert scored.reply_tokens == 100
+
+
+def test_tensor_parallelism_gives_hf_s_score(build, outcomes):
+    model_args = {"pretrained": "EleutherAI/pythia-160m", "max_length": 64}
+    requests = [ScoreText("The capital of France is Paris.")]
+    with closing(build(**model_args, tensor_parallel_size=2, enforce_eager=True)) as backend:
+        (ours,) = outcomes(backend, requests)
+    (theirs,) = outcomes(BACKENDS["hf"](EvaluatorConfig(model_args=model_args)), requests)
+    assert ours.logprob == pytest.approx(theirs.logprob, abs=5e-2)

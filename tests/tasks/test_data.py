@@ -116,6 +116,25 @@ def test_a_folder_of_csv_files_is_kept_as_typed(bench, monkeypatch):
     assert bench.task(dataset_path="set", test_split="test").examples()[0].target == "007"
 
 
+@pytest.mark.parametrize(
+    ("card", "kwargs"),
+    [
+        ("configs: [{config_name: default, data_files: [{split: test, path: d/test.jsonl}]}]", {}),
+        ("license: mit", {}),
+        ("license: mit", {"data_dir": "d"}),
+        ("license: mit", {"data_files": {"test": "d/test.jsonl"}}),
+    ],
+)
+def test_an_edited_file_in_a_dataset_folder_is_read_again(bench, monkeypatch, card, kwargs):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", bench.folder / "cache")
+    bench.write("set/README.md", f"---\n{card}\n---\n")
+    for modified, answer in enumerate(("old", "new")):
+        file = bench.write("set/d/test.jsonl", f'{{"q": "q", "a": "{answer}"}}')
+        os.utime(file, (modified, modified))
+        task = bench.task(dataset_path="set", test_split="test", dataset_kwargs=kwargs)
+        assert task.examples()[0].target == answer
+
+
 def test_the_hub_s_cache_serves_when_the_hub_cannot(bench, monkeypatch):
     import datasets
 

@@ -160,4 +160,4 @@ def _by_datasets(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Splits
         # `datasets` would guess a type for each column, and turn 007 into 7.
         if kind in ("csv", "json"):
             return {name: _own_split(spec, kind, files, {}) for name, files in named.items()}
-    return hub.load_offline(spec, str(folder), kwargs)
+    return hub.load_folder(spec, folder, kwargs)

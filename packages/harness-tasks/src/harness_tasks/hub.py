@@ -56,14 +56,25 @@ def _load(spec: TaskSpec, path: str, kwargs: dict[str, Any]) -> Mapping[str, Spl
         return {str(name): LoadedSplit(split) for name, split in loaded.items()}
 
 
+def load_folder(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Mapping[str, Split]:
+    """`datasets` serves its cached copy of an edited file, unless the call names that file."""
+    selecting = {key: kwargs[key] for key in kwargs.keys() & {"data_dir", "data_files"}}
+    files = _builder(spec, folder, selecting).config.data_files
+    return load_offline(spec, str(folder), {**kwargs, "data_files": files})
+
+
 def files_by_split(spec: TaskSpec, folder: Path) -> tuple[str, dict[str, tuple[Path, ...]]]:
     """The format of a folder's files, and the splits that their names put them in."""
+    builder = _builder(spec, folder, {})
+    named = builder.config.data_files.items()
+    return builder.name, {str(split): tuple(map(Path, files)) for split, files in named}
+
+
+def _builder(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Any:
     import datasets
 
     with _explained(spec), _offline():
-        builder = datasets.load_dataset_builder(str(folder), name=spec.dataset_name)
-        named = builder.config.data_files.items()
-        return builder.name, {str(split): tuple(map(Path, files)) for split, files in named}
+        return datasets.load_dataset_builder(str(folder), name=spec.dataset_name, **kwargs)
 
 
 @contextmanager

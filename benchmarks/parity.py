@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import parity_harness
+from parity_allowances import ALLOWANCES, sort_out
 from parity_cases import SUITES, Case, cases
-from parity_compare import ALLOWANCES, Comparison, Difference
+from parity_compare import Comparison, Difference
 
 from harness_config import HarnessError
 
@@ -77,13 +78,7 @@ def check(case: Case, folder: Path, dataset_root: Path) -> bool:
     except HarnessError as error:
         print(f"FAIL {case.name}: {error}", flush=True)
         return False
-    allowed: Counter[str] = Counter()
-    undocumented: list[Difference] = []
-    for difference in comparison.differences:
-        if name := next((name for name, covers in ALLOWANCES.items() if covers(difference)), None):
-            allowed[name] += 1
-        else:
-            undocumented.append(difference)
+    allowed, undocumented = sort_out(comparison.differences)
     report(comparison, allowed, undocumented)
     return not undocumented
 
@@ -94,7 +89,7 @@ def report(seen: Comparison, allowed: Counter[str], undocumented: Sequence[Diffe
         line += f", log-likelihoods within {seen.largest_gap:.1e}"
     print(f"{'FAIL' if undocumented else 'ok  '} {seen.case.name}: {line}")
     for name, count in allowed.items():
-        print(f"  documented as {name}: {count:,} values")
+        print(f"  documented as {name}: {count:,}")
     # Differences are in order of cause: a task's first one usually explains its others.
     first = {difference.task: difference for difference in reversed(undocumented)}
     for task in sorted(first)[:SHOWN_PER_CASE]:

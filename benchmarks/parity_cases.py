@@ -104,6 +104,9 @@ def cases(suites: Sequence[str]) -> Iterator[Case]:
     if built_in:
         for prompting, settings in STAND_IN_RUNS.items():
             yield Case(f"stand-in, {prompting}", built_in, settings | FEW_RESAMPLES)
+    if "lambada_openai" in built_in:
+        own_split = {"num_fewshot": 3, **FEW_RESAMPLES}
+        yield Case("stand-in, examples from the test split", ["lambada_openai"], own_split)
     for suite in filter(STOCK.__contains__, suites):
         limit = {"limit": 10 if suite == "stock-bbh" else 50}
         yield Case(f"{suite}, as written", STOCK[suite], limit, stock=True)

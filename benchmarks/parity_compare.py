@@ -1,7 +1,7 @@
-"""Finds where two programs' result mappings differ, and which differences are documented."""
+"""Finds where two programs' result mappings differ."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -22,7 +22,16 @@ class Difference:
     """prompt, target, response, filtered, "sample METRIC", a key of `results`, or a section."""
     theirs: Any
     ours: Any
-    doc_id: int | None = None
+    sample: Results | None = None
+    """lm-eval's record of the document, if the difference lies in one."""
+
+    @property
+    def doc_id(self) -> int | None:
+        return self.sample["doc_id"] if self.sample else None
+
+    @property
+    def is_score(self) -> bool:
+        return "," in self.what
 
     def __str__(self) -> str:
         theirs, ours = repr(self.theirs), repr(self.ours)
@@ -64,7 +73,7 @@ class Comparison:
         self.requests += sum({s["doc_id"]: len(s["arguments"]) for s in theirs}.values())
         for key in sorted(their.keys() & our.keys()):
             for what, expected, got in _parts(their[key], our[key]):
-                self._check(task, what, expected, got, doc_id=key[1])
+                self._check(task, what, expected, got, their[key])
             pairs = zip(_floats(their[key]["resps"]), _floats(our[key]["resps"]), strict=False)
             self.largest_gap = max([self.largest_gap, *(abs(a - b) for a, b in pairs)])
 
@@ -73,9 +82,7 @@ class Comparison:
         for key in sorted({*theirs, *ours}):
             if "," in key and not key.startswith(OUR_OWN_METRICS):
                 self.scores += 1
-                # lm-eval writes a standard error that does not exist as "N/A", and we as null.
-                expected = None if theirs.get(key) == "N/A" else theirs.get(key, "absent")
-                self._check(name, key, expected, ours.get(key, "absent"), relative=True)
+                self._check(name, key, theirs.get(key, "absent"), ours.get(key, "absent"))
 
     def _check(
         self,
@@ -83,13 +90,12 @@ class Comparison:
         what: str,
         theirs: Any,
         ours: Any,
-        doc_id: int | None = None,
-        relative: bool = False,
+        sample: Results | None = None,
     ) -> None:
-        # A perplexity is an exponential, so a gap between log-likelihoods becomes a ratio.
         gap = MODEL_TOLERANCE if self.case.real_model else ROUNDING
-        if not _same(theirs, ours, gap, gap if relative else 0):
-            self.differences.append(Difference(self.case, task, what, theirs, ours, doc_id))
+        # In a task's perplexity, a gap between log-likelihoods becomes a ratio.
+        if not _same(theirs, ours, gap, 0 if sample else gap):
+            self.differences.append(Difference(self.case, task, what, theirs, ours, sample))
 
 
 def _parts(theirs: Results, ours: Results) -> Iterator[tuple[str, Any, Any]]:
@@ -117,6 +123,3 @@ def _floats(value: Any) -> list[float]:
     if isinstance(value, list | tuple):
         return [number for item in value for number in _floats(item)]
     return [value] if isinstance(value, float) else []
-
-
-ALLOWANCES: dict[str, Callable[[Difference], bool]] = {}

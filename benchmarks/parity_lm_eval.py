@@ -18,6 +18,7 @@ KEPT = ("results", "samples", "versions", "n-shot", "n-samples", "group_subtasks
 WORDINGS = (
     "{gold}",
     " {gold}",
+    "{bare}",
     " The answer is {gold}.",
     "{noise} So the answer is {gold}.",
     "The final answer is {gold}",
@@ -74,7 +75,8 @@ class StandIn(LM):
             gold = request.doc["answers"][0][0]
         start = random.randrange(len(prompt))
         noise, number = prompt[start : start + 40], random.randrange(3)
-        reply = random.choice(WORDINGS).format(gold=gold, noise=noise, number=number)
+        wording = random.choice(WORDINGS)
+        reply = wording.format(gold=gold, bare=str(gold).strip(), noise=noise, number=number)
         for stop in filter(None, settings["until"]):
             reply = reply.partition(stop)[0]
         return reply

@@ -73,3 +73,27 @@ def test_the_replay_answers_only_the_same_requests(parity, results):
 
     assert differences(parity, results, replayed()) == []
     assert "response" in differences(parity, results, replayed(gen_kwargs={"until": ["?"]}))
+
+
+def test_an_allowance_covers_its_own_case_and_what_follows_from_it(parity):
+    def sort_out(reply, chat):
+        case = parity.Case("case", [], {"apply_chat_template": chat})
+        sample = {"doc_id": 0, "target": " garden", "filtered_resps": [reply]}
+        found = [
+            parity.Difference(case, "babi", "sample exact_match", 0, 1, sample),
+            parity.Difference(case, "babi", "target", "a", "b", sample | {"doc_id": 1}),
+            parity.Difference(case, "babi", "exact_match,none", 0.0, 0.5),
+            parity.Difference(case, "other", "exact_match,none", 0.0, 0.5),
+        ]
+        allowed, undocumented = parity.sort_out(found)
+        return dict(allowed), [found.index(difference) for difference in undocumented]
+
+    assert sort_out("garden", chat=True) == ({"leading-space": 1}, [1, 3])
+    assert sort_out("garden", chat=False) == sort_out("park", chat=True) == ({}, [0, 1, 2, 3])
+
+
+def test_every_allowance_is_documented_and_every_suite_is_compared(parity, repo):
+    page = parity.DIFFERENCES_PAGE.read_text(encoding="utf-8")
+    assert [name for name in parity.ALLOWANCES if f"| `{name}` |" not in page] == []
+    folders = {file.parent.name for file in repo.glob("task_suites/*/*.yaml")}
+    assert folders == {suite for suite in parity.SUITES if not suite.startswith("stock-")}

@@ -30,8 +30,8 @@ class Budget:
             reads = min(4096, max(16, free // 16 // logit_bytes))
             return cls(chunk, 1024, reads, max_sequences or 512, free // 3)
         weight_bytes = 4 * model.num_parameters()
-        reads = max(128, 64 * _MIB // logit_bytes)
-        return cls(1024, 128, reads, max_sequences or 128, max(900 * _MIB, weight_bytes // 2))
+        reads = max(128, 31 * _MIB // logit_bytes)
+        return cls(1024, 64, reads, max_sequences or 128, max(560 * _MIB, weight_bytes // 2))
 
     def halved(self) -> Self:
         return type(self)(*(max(1, size // 2) for size in attrs.astuple(self)))

@@ -9,6 +9,8 @@ from torch import Tensor
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from harness_models.hf import heap
+
 _TYPICAL_ROWS = 256
 
 
@@ -22,6 +24,8 @@ def use_fast_kernels(model: Any, *, pack: bool) -> ExitStack:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (is_x86 and torch.backends.mkldnn.is_available() and model.dtype == torch.float32):
         return undo
+    if pack:
+        _leave_checkpoint_file(model)
     embeddings = {m.weight.data_ptr() for m in model.modules() if isinstance(m, torch.nn.Embedding)}
     for module in model.modules():
         if "forward" in vars(module):  # Already hooked, as by accelerate.
@@ -61,6 +65,14 @@ def _as_rows(module: Any, weight: Tensor) -> Tensor:
 
 def _release_weight(module: Any) -> None:
     module.weight = torch.nn.Parameter(torch.tensor(torch.nan).expand(module.weight.shape), False)
+    heap.return_freed_memory()
+
+
+def _leave_checkpoint_file(model: Any) -> None:
+    """One weight still mapped from the file would keep all of its pages in memory."""
+    for weight in model.parameters():
+        if not weight.untyped_storage().resizable():
+            weight.data = weight.data.clone()
 
 
 def _restore_weight(module: Any, packed: Tensor) -> None:

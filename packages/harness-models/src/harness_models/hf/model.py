@@ -17,6 +17,7 @@ from harness_models.engine import generating, scoring, support
 from harness_models.engine.attention import UnsupportedError
 from harness_models.engine.budget import Budget
 from harness_models.engine.forward import PackedModel
+from harness_models.hf import heap
 from harness_models.hf.cpu_kernels import use_fast_kernels
 from harness_models.hf.plain import PlainModel
 from harness_models.jobs import GenerateJob, ScoreJob
@@ -51,6 +52,8 @@ class LoadedModel:
             self._obstacle = str(obstacle)
         if self._packed is None:
             self._undo.enter_context(use_fast_kernels(model, pack=False))
+        if owned and model.device.type == "cpu":
+            heap.reuse_freed_memory()
         self._budget = Budget.for_model(model, max_sequences)
 
     def score(self, jobs: Sequence[ScoreJob]) -> Iterator[tuple[int, Scored]]:

@@ -1,0 +1,59 @@
+"""What the speed benchmark runs."""
+
+from dataclasses import dataclass, field
+
+PYTHIA = "EleutherAI/pythia-160m"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M"
+GPT2 = "openai-community/gpt2"
+
+
+@dataclass(frozen=True)
+class Workload:
+    task: str
+    model: str
+    settings: dict
+    """Config keys that both programs take."""
+    batch_sizes: tuple[int, ...]
+    """lm-eval runs at each, and its best time counts. The likeliest comes first."""
+    target: float = 1.0
+    unlike: tuple[str, ...] = field(default=())
+    """The ids in docs/differences.md by which the replies cannot be equal."""
+
+
+FIRST_20_OF_EACH_SKILL = [skill * 1000 + index for skill in range(20) for index in range(20)]
+
+TUNED = {
+    "babi": Workload(
+        "babi", PYTHIA, {"samples": {"babi": FIRST_20_OF_EACH_SKILL}}, (8, 16, 4), 3.5
+    ),
+    "arc_easy": Workload("arc_easy", PYTHIA, {"limit": 300}, (32, 16, 64), 4.5),
+    "hellaswag": Workload("hellaswag", PYTHIA, {"limit": 100}, (8, 4, 16), 3),
+    "mmlu_anatomy": Workload("mmlu_anatomy", SMOLLM, {"num_fewshot": 5}, (2, 1, 8), 6),
+    "gsm8k": Workload("gsm8k", SMOLLM, {"limit": 16, "num_fewshot": 5}, (8, 16, 4), 2.5),
+    "lambada_openai": Workload("lambada_openai", PYTHIA, {"limit": 200}, (8, 4, 16), 2),
+    "wikitext": Workload("wikitext", GPT2, {"limit": 3}, (1, 2), 1.5),
+}
+
+_SAMPLING = {"do_sample": True, "temperature": 0.7, "max_gen_toks": 32}
+UNTUNED = {
+    "piqa_gpt2": Workload("piqa", GPT2, {"limit": 150}, (16, 32)),
+    "winogrande_5_shot": Workload("winogrande", SMOLLM, {"limit": 40, "num_fewshot": 5}, (8, 4)),
+    "drop_gpt2": Workload("drop", GPT2, {"limit": 16}, (8, 4)),
+    "chat": Workload(
+        "arc_challenge", f"{SMOLLM}-Instruct", {"limit": 30, "apply_chat_template": True}, (16, 8)
+    ),
+    "sampling_repeats": Workload(
+        "gsm8k_repeats", SMOLLM, {"limit": 8, "gen_kwargs": _SAMPLING}, (32, 16), unlike=("draws",)
+    ),
+    "flan_t5_scoring": Workload(
+        "arc_easy", "google/flan-t5-small", {"limit": 200}, (32, 64), unlike=("tied-head",)
+    ),
+    "flan_t5_generation": Workload(
+        "babi",
+        "google/flan-t5-small",
+        {"limit": 200, "gen_kwargs": {"max_gen_toks": 8}},
+        (32, 64),
+        unlike=("tied-head",),
+    ),
+    "lambada_2000": Workload("lambada_openai", PYTHIA, {"limit": 2000}, (8,)),
+}

@@ -1,10 +1,17 @@
-"""A session for each model family, such as `nox -s gpt2`. Each gates a real model's score."""
+"""Checks, benchmarks, and a session for each model family. `nox --list` names them."""
+
+import os
+import sys
+from pathlib import Path
 
 import nox
 
 nox.options.sessions = []
 nox.options.reuse_existing_virtualenvs = True
 
+DATA = Path(os.environ.get("HARNESS_DATASET_ROOT", "../shared/hub")).resolve()
+LM_EVAL = ("lm-eval[hf,api]==0.4.13", "torch==2.13.0", "transformers==5.27.1", "datasets==5.2.0")
+TEST_TOOLS = ("hypothesis", "hatchling")
 FAMILIES = {
     "gpt2": ["gpt2"],
     "pythia": ["pythia"],
@@ -68,3 +75,82 @@ def ray(session):
     for model in ("HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"):
         session.run("hf", "download", model, "--quiet", "--include=*.json", "--include=model.safe*")
     session.run(*OFFLINE, *BACKEND_TESTS, "ray", env={"HF_HUB_OFFLINE": "1"}, external=True)
+
+
+@nox.session(python=False)
+def lint(session):
+    """Run ruff, mypy and import-linter, in the current environment."""
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    # Suites have helpers of the same name, which are distinct only as task_suites.<suite>.<name>.
+    session.run("mypy", "--explicit-package-bases", "task_suites")
+    session.run("lint-imports")
+
+
+@nox.session(python=False)
+def build(session):
+    """Write the bundle to dist/, and the four packages to dist/packages/."""
+    session.run("python", "-m", "build", "--no-isolation", "--outdir", "dist")
+    for package in sorted(Path("packages").iterdir()):
+        session.run("python", "-m", "build", "--no-isolation", "--outdir", "dist/packages", package)
+
+
+@nox.session(python=False, name="install")
+def try_installing(session):
+    """Install the wheels and the committed repository into clean environments, and use them."""
+    session.run("pytest", "tests/install", "-m", "heavy", *session.posargs)
+
+
+@nox.session
+def trackers(session):
+    """Publish to Weights & Biases offline, and to Trackio's local store."""
+    session.install("-e", ".", *TEST_TOOLS, "torch==2.13.0", "wandb==0.32.0", "trackio==0.47.1")
+    session.run("pytest", "tests/runner/test_trackers.py", "-m", "heavy")
+
+
+@nox.session(python="3.11")
+def oldest(session):
+    """Test on the oldest Python, torch and transformers that the packages allow."""
+    run_tests(session, "torch==2.11.0", "transformers==5.17.0")
+
+
+@nox.session(python="3.15")
+def newest(session):
+    """Test on the newest Python, with the newest release of everything."""
+    run_tests(session, "--upgrade")
+
+
+def run_tests(session, *pins):
+    session.install("-e", ".[api,peft,xdist]", *TEST_TOOLS, *pins)
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def parity(session):
+    """Compare prompts and scores with lm-eval's. Arguments name suites."""
+    # Helpers in lm-eval's own task folders import these.
+    beside_lm_eval(session, "parity.py", "rouge-score", "word2number")
+
+
+@nox.session
+def bench(session):
+    """Time lm-eval and harness in turn. Arguments name workloads; see docs/performance.md."""
+    beside_lm_eval(session, "speed.py")
+
+
+@nox.session
+def overhead(session):
+    """Time validation, the dummy model and a wholly cached run, through each interface."""
+    beside_lm_eval(session, "overhead.py")
+
+
+def beside_lm_eval(session, script, *more):
+    if not DATA.is_dir():
+        session.error("set HARNESS_DATASET_ROOT to a folder of benchmark data in the Hub's layout")
+    install(session, *more)
+    python = session.cache_dir / "lm-eval" / "bin" / "python"
+    session.run_install(sys.executable, "-m", "venv", python.parent.parent, external=True)
+    session.run_install(python, "-m", "pip", "install", "--quiet", *LM_EVAL, external=True)
+    arguments = ("--lm-eval", python, "--dataset-root", DATA, *session.posargs)
+    session.run("python", f"benchmarks/{script}", *arguments)

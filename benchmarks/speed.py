@@ -33,6 +33,7 @@ def main():
         "--model", help="One model for every workload, such as a larger one on a GPU."
     )
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="lm-eval's, for every workload.")
+    parser.add_argument("--no-sweep", action="store_true", help="Only its first batch size.")
     parser.add_argument("--via", nargs="+", choices=processes.INTERFACES, default=["pytest"])
     arguments = parser.parse_args()
     names = [*UNTUNED] if arguments.names == ["untuned"] else arguments.names or [*TUNED]
@@ -62,7 +63,8 @@ def compare(workload, arguments, folder):
         settings["include_path"] = HERE / "tasks"
 
     theirs, best_size = None, None
-    for size in arguments.batch_sizes or workload.batch_sizes:
+    sizes = arguments.batch_sizes or workload.batch_sizes
+    for size in sizes[:1] if arguments.no_sweep else sizes:
         own = {"batch_size": size, "output_path": folder / str(size)}
         if faster := processes.lm_eval(
             arguments, folder, settings | own, theirs and theirs.seconds
@@ -148,7 +150,8 @@ def agreement(their_file, our_file, workload, model, dtype):
             [float(one[0] if isinstance(one, list) else one) for one in pair] for pair in pairs
         ]
         tolerance = 5e-2 if model == PYTHIA else 1e-3  # pythia-160m is badly conditioned.
-        agrees = all(abs(a - b) <= max(tolerance, 1e-6 * abs(a)) for a, b in numbers)
+        # The relative part is `long-text-rounding` in docs/differences.md.
+        agrees = all(abs(a - b) <= max(tolerance, 1e-5 * abs(a)) for a, b in numbers)
         text = f"within {max(abs(a - b) for a, b in numbers):.0e}"
     return text if agrees or not is_exact else f"DIFFER: {text}"
 

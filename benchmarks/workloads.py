@@ -24,10 +24,10 @@ FIRST_20_OF_EACH_SKILL = [skill * 1000 + index for skill in range(20) for index 
 
 TUNED = {
     "babi": Workload(
-        "babi", PYTHIA, {"samples": {"babi": FIRST_20_OF_EACH_SKILL}}, (8, 16, 4), 3.5
+        "babi", PYTHIA, {"samples": {"babi": FIRST_20_OF_EACH_SKILL}}, (16, 8, 4), 3.5
     ),
-    "arc_easy": Workload("arc_easy", PYTHIA, {"limit": 300}, (32, 16, 64), 4.5),
-    "hellaswag": Workload("hellaswag", PYTHIA, {"limit": 100}, (8, 4, 16), 3),
+    "arc_easy": Workload("arc_easy", PYTHIA, {"limit": 300}, (16, 32, 64), 4.5),
+    "hellaswag": Workload("hellaswag", PYTHIA, {"limit": 100}, (16, 8, 4), 3),
     "mmlu_anatomy": Workload("mmlu_anatomy", SMOLLM, {"num_fewshot": 5}, (2, 1, 8), 6),
     "gsm8k": Workload("gsm8k", SMOLLM, {"limit": 16, "num_fewshot": 5}, (8, 16, 4), 2.5),
     "lambada_openai": Workload("lambada_openai", PYTHIA, {"limit": 200}, (8, 4, 16), 2),

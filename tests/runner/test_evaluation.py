@@ -210,3 +210,12 @@ def test_metadata_is_merged_over_model_args(work):
         file.write("custom_dataset: !function make.rows\n")
     run = work.evaluate(tasks="made", model_args="a=1,b=2", metadata="b=3")
     assert run.tasks["made"].samples[0].example.doc == {"a": 1, "b": 3}
+
+
+def test_max_gen_toks_under_model_args_is_only_a_default(work):
+    def asked(**settings):
+        work.evaluate(tasks="sums", limit=1, model_args={"max_gen_toks": 7}, **settings)
+        return (work.path / "asked.log").read_text().splitlines()[-1]
+
+    assert "max_tokens=7," in asked()
+    assert "max_tokens=9," in asked(gen_kwargs={"max_gen_toks": 9})

@@ -113,6 +113,7 @@ def test_a_folder_in_the_hub_s_layout(bench):
 def test_a_folder_of_csv_files_is_kept_as_typed(bench, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", bench.folder / "cache")
     bench.write("set/test.csv", "q,a\nq,007\n")
+    bench.write("set/README.md", "Our questions.\n")
     assert bench.task(dataset_path="set", test_split="test").examples()[0].target == "007"
 
 

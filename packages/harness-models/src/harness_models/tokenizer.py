@@ -22,6 +22,8 @@ class TokenArguments:
 
     tokenizer: Any = None
     max_length: int | None = None
+    max_gen_toks: int | None = None
+    """For tasks that name no length. It reaches the backend inside each request."""
     add_bos_token: bool | None = None
     prefix_token_id: int | None = None
     chat_template_args: dict[str, Any] = attrs.field(factory=dict)

@@ -60,7 +60,8 @@ class Preparer:
         decoding = None
         if spec.output_type == "generate_until":
             with _blaming(spec):
-                decoding = Decoding.from_kwargs(task.generation_kwargs, config.gen_kwargs)
+                default = {"max_gen_toks": config.model_args.get("max_gen_toks")}
+                decoding = Decoding.from_kwargs(default, task.generation_kwargs, config.gen_kwargs)
         self._warn(task, examples)
         outline = self._outline(task, examples)
         requests = [requests_for(spec, example, decoding, self._seed) for example in examples]

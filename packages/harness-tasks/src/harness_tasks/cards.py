@@ -14,6 +14,12 @@ from harness_tasks.splits import ParquetSplit
 _FRONT_MATTER = re.compile(rb"\s*---\r?\n(.*?)\n---", re.DOTALL)
 
 
+def has_card(folder: Path) -> bool:
+    """Whether its README.md describes it as a dataset on the Hub, and is not just notes."""
+    card = folder / "README.md"
+    return card.is_file() and bool(_FRONT_MATTER.match(card.read_bytes()))
+
+
 def parquet_splits(spec: TaskSpec, folder: Path) -> dict[str, ParquetSplit] | None:
     """The splits of the task's dataset_name, or None if the layout is another."""
     card = folder / "README.md"

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness_config import EvaluatorConfig, MissingDataError
 from harness_tasks import hub
-from harness_tasks.cards import parquet_splits
+from harness_tasks.cards import has_card, parquet_splits
 from harness_tasks.documents import seeded
 from harness_tasks.functions import Function
 from harness_tasks.options import read_options, signature
@@ -155,7 +155,7 @@ def _own_split(spec: TaskSpec, kind: str, files: tuple[Path, ...], kwargs: dict[
 
 def _by_datasets(spec: TaskSpec, folder: Path, kwargs: dict[str, Any]) -> Splits:
     """A folder in a layout that only `datasets` knows."""
-    if not kwargs and not (folder / "README.md").is_file():
+    if not kwargs and not has_card(folder):
         kind, named = hub.files_by_split(spec, folder)
         # `datasets` would guess a type for each column, and turn 007 into 7.
         if kind in ("csv", "json"):

@@ -17,7 +17,6 @@ _ALIASES = {
     "custom_prefix_token_id": "prefix_token_id",
 }
 _REFUSED = {
-    "max_gen_toks": "set it under gen_kwargs",
     "max_images": "prompts are text only; remove it",
     "truncate": "set the top-level truncation",
 }

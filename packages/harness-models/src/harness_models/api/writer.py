@@ -77,7 +77,8 @@ class Writer:
             reader = attrs.evolve(order.reader, until=(*order.reader.until, eos))
             order = attrs.evolve(order, reader=reader)
         stops = order.reader.until[:_MOST_STOPS]
-        safe = self._send_stops and not (self._never_send_stops or order.reader.starts_thinking)
+        may_reason = order.reader.starts_thinking or order.reader.may_be_thinking
+        safe = self._send_stops and not (self._never_send_stops or may_reason)
         if not (stops and safe):
             return await self._ask(caller, order, body)
         try:

@@ -22,14 +22,15 @@ class Cohort:
         self.positions: Sequence[int] = [len(path) for path in paths]
         self._biases: dict[Any, Tensor] = {}
         # Padding repeats slot 0: masked or not, it has to be finite.
-        slots = np.zeros((len(paths), self.column), np.int64)
+        slots = np.zeros((len(paths), 1, self.column + room), np.int64)
         for row, path in zip(slots, paths, strict=True):
-            row[-len(path) :] = path
-        index = torch.as_tensor(slots.ravel(), device=source[0][0].device)
+            row[0, self.column - len(path) : self.column] = path
+        on_device = torch.as_tensor(slots, device=source[0][0].device)
 
         def gather(cache: Tensor) -> Tensor:
-            rows = cache.index_select(0, index).unflatten(0, slots.shape)
-            return _with_room(rows.transpose(1, 2), room)
+            heads = torch.arange(cache.shape[1], device=cache.device)[:, None]
+            index = on_device * len(heads) + heads
+            return cache.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape)
 
         self._caches = [(gather(keys), gather(values)) for keys, values in source]
 

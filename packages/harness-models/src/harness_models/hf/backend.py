@@ -156,9 +156,9 @@ class HFBackend(TokenBackend):
 
     @cached_property
     def _model(self) -> "LoadedModel":
+        started = time.perf_counter()
         from harness_models.hf.model import LoadedModel
 
-        started = time.perf_counter()
         model = LoadedModel(
             self._loader.load(self._identity.seq2seq, self.config.seed.torch),
             owned=self._checkpoint is not None,

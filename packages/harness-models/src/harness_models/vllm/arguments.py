@@ -15,7 +15,6 @@ _REFUSED = {
     "max_batch_size": "set the top-level max_batch_size",
     "device": "set the top-level device",
     "data_parallel_size": "set the top-level replicas",
-    "max_gen_toks": "set it under gen_kwargs",
     "truncation_side": "prompts are always cut from the left; remove it",
     "model": "set pretrained",
 }

@@ -30,7 +30,7 @@ class Cohort:
         def gather(cache: Tensor) -> Tensor:
             heads = torch.arange(cache.shape[1], device=cache.device)[:, None]
             index = on_device * len(heads) + heads
-            return cache.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape)
+            return cache.flatten(0, 1).index_select(0, index.flatten()).view(*index.shape, -1)
 
         self._caches = [(gather(keys), gather(values)) for keys, values in source]
 

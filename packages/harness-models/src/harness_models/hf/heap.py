@@ -2,7 +2,12 @@
 
 import ctypes
 import platform
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
+Item = TypeVar("Item")
+_SECONDS_BETWEEN_RETURNS = 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -18,3 +23,13 @@ def return_freed_memory() -> None:
     """Also from the middle of the heap, where replaced weights lay."""
     if _glibc:
         _glibc.malloc_trim(0)
+
+
+def tidying(items: Iterable[Item]) -> Iterator[Item]:
+    """Pass the items on, and now and then return the holes that finished sequences left."""
+    due = time.monotonic() + _SECONDS_BETWEEN_RETURNS
+    for item in items:
+        yield item
+        if time.monotonic() > due:
+            return_freed_memory()
+            due = time.monotonic() + _SECONDS_BETWEEN_RETURNS

@@ -111,7 +111,7 @@ class LoadedModel:
         while left:
             indices = list(left)
             try:
-                for position, outcome in run([*left.values()], self._budget):
+                for position, outcome in heap.tidying(run([*left.values()], self._budget)):
                     del left[indices[position]]
                     yield indices[position], outcome
                 return

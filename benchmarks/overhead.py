@@ -43,7 +43,7 @@ def main():
             "use_cache": (arguments.cache or folder / "responses.sqlite").resolve(),
         }
         first = processes.harness("pytest", folder, babi)
-        print(f"{first.output}\nFirst bAbI run: {first.seconds:.0f} s, {first.peak_gb:.2f} GB\n")
+        print(f"{first.output}\nFirst bAbI run: {first.seconds:.0f} s, {first.peak_gib:.2f} GiB\n")
         rows.append(["All of bAbI, wholly cached", None, *evaluation(folder, babi)])
         helping = best_of_three([sys.executable, "-m", "harness_runner", "--help"], folder)
         rows.append(["harness --help", None, None, helping, None])

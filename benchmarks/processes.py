@@ -23,7 +23,7 @@ evaluate(EvaluatorConfig.from_config(sys.argv[1]))
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    peak_gb: float
+    peak_gib: float
     output: str
 
 

@@ -69,7 +69,7 @@ def rows(samples, folder):
     save_runs(samples, folder)
     for name, words in COMMANDS.items():
         measured = harness(words, folder)
-        yield samples, name, measured.seconds, measured.peak_gb
+        yield samples, name, measured.seconds, measured.peak_gib
     if chromium.PROGRAM:
         file = folder / "report.html"
         yield samples, f"open it ({file.stat().st_size / 1e6:.0f} MB)", seconds_to_open(file), None
@@ -82,7 +82,7 @@ def main():
     for samples in parser.parse_args().samples:
         with tempfile.TemporaryDirectory() as folder:
             table += rows(samples, Path(folder))
-    headers = ["Samples in each run", "Job", "Seconds", "Peak GB"]
+    headers = ["Samples in each run", "Job", "Seconds", "Peak GiB"]
     print(tabulate(table, headers, "pipe", floatfmt=".2f", intfmt=","))
 
 

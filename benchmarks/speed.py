@@ -91,8 +91,8 @@ def compare(workload, arguments, folder):
         "Of best rate": ""
         if is_seq2seq
         else share_of_best(model, samples[1], inference, arguments),
-        "lm-eval GB": theirs.peak_gb,
-        "GB": ours.peak_gb,
+        "lm-eval GiB": theirs.peak_gib,
+        "GiB": ours.peak_gib,
         "Outputs": agreement(*samples, workload, model, arguments.dtype),
     }
 

@@ -37,7 +37,6 @@ TUNED = {
 _SAMPLING = {"do_sample": True, "temperature": 0.7, "max_gen_toks": 32}
 UNTUNED = {
     "piqa_gpt2": Workload("piqa", GPT2, {"limit": 150}, (16, 32)),
-    "winogrande_5_shot": Workload("winogrande", SMOLLM, {"limit": 40, "num_fewshot": 5}, (8, 4)),
     "drop_gpt2": Workload("drop", GPT2, {"limit": 16}, (8, 4)),
     "chat": Workload(
         "arc_challenge", f"{SMOLLM}-Instruct", {"limit": 30, "apply_chat_template": True}, (16, 8)

@@ -27,3 +27,16 @@ def hub(repo):
     if not root.is_dir():
         pytest.skip("no benchmark data: set HARNESS_DATASET_ROOT")
     return root
+
+
+@pytest.fixture(scope="session")
+def outcomes():
+    """A backend's responses in the order of the requests, each of which must have exactly one."""
+
+    def ask(backend, requests):
+        backend.check(requests)
+        answered = sorted(backend.respond(requests), key=lambda pair: pair[0])
+        assert [index for index, _ in answered] == list(range(len(requests)))
+        return [response for _, response in answered]
+
+    return ask

@@ -37,19 +37,6 @@ def without_openai_variables(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def outcomes():
-    """A backend's responses in the order of the requests, each of which must have exactly one."""
-
-    def ask(backend, requests):
-        backend.check(requests)
-        answered = sorted(backend.respond(requests), key=lambda pair: pair[0])
-        assert [index for index, _ in answered] == list(range(len(requests)))
-        return [response for _, response in answered]
-
-    return ask
-
-
-@pytest.fixture(scope="session")
 def free_port():
     def find():
         with socket.create_server(("127.0.0.1", 0)) as holder:

@@ -103,17 +103,6 @@ def hf():
         backend.close()
 
 
-@pytest.fixture(scope="session")
-def ask():
-    def ask(backend, requests):
-        backend.check(requests)
-        answered = sorted(backend.respond(requests), key=lambda pair: pair[0])
-        assert [index for index, _ in answered] == list(range(len(requests)))
-        return [response for _, response in answered]
-
-    return ask
-
-
 class Reference:
     """Plain transformers, one sequence at a time, with none of our code."""
 

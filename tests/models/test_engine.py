@@ -29,7 +29,7 @@ def use_budget(monkeypatch, budget):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("architecture", ON_THE_ENGINE + ON_THE_PLAIN_PATH)
 def test_architectures(
-    architecture, device, make_model, make_tokenizer, hf, ask, reference, tmp_path, monkeypatch
+    architecture, device, make_model, make_tokenizer, hf, outcomes, reference, tmp_path, monkeypatch
 ):
     model, tokenizer = make_model(architecture), make_tokenizer()
     model.save_pretrained(tmp_path)
@@ -37,7 +37,7 @@ def test_architectures(
     use_budget(monkeypatch, Budget(chunk=16, block=5, reads=4, rows=3, cache_bytes=2**20))
     backend = hf(tmp_path, {"device": device}, tokenizer=tokenizer, dtype="float32", max_length=128)
 
-    scores, replies = ask(backend, PAIRS), ask(backend, GENERATIONS)
+    scores, replies = outcomes(backend, PAIRS), outcomes(backend, GENERATIONS)
 
     expected = [plain.likelihood(pair) for pair in PAIRS]
     assert [s.logprob for s in scores] == pytest.approx([e[0] for e in expected], abs=5e-4)
@@ -78,11 +78,13 @@ def windowed(make_model, make_tokenizer, reference):
     prompts=st.lists(st.builds(Generate, texts, decodings), max_size=6),
     budget=budgets,
 )
-def test_random_trees_stops_and_budgets(windowed, hf, ask, monkeypatch, pairs, prompts, budget):
+def test_random_trees_stops_and_budgets(
+    windowed, hf, outcomes, monkeypatch, pairs, prompts, budget
+):
     model, tokenizer, likelihood, reply = windowed
     use_budget(monkeypatch, budget)
     backend = hf(model, tokenizer=tokenizer)
-    responses = ask(backend, pairs + prompts)
+    responses = outcomes(backend, pairs + prompts)
     backend.close()
     scores, replies = responses[: len(pairs)], responses[len(pairs) :]
     assert [s.logprob for s in scores] == pytest.approx([likelihood(p)[0] for p in pairs], abs=1e-3)
@@ -90,7 +92,7 @@ def test_random_trees_stops_and_budgets(windowed, hf, ask, monkeypatch, pairs, p
 
 
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
-def test_real_models(name, hf, ask, reference):
+def test_real_models(name, hf, outcomes, reference):
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     plain = reference(model, transformers.AutoTokenizer.from_pretrained(name))
     story = "Mary went to the kitchen. John went to the garden."
@@ -98,7 +100,7 @@ def test_real_models(name, hf, ask, reference):
     pairs = [ScoreContinuation(p, end) for p in prompts for end in (" kitchen", " the garden.")]
     generations = [Generate(p, Decoding(max_tokens=6, until=(".",))) for p in prompts]
 
-    responses = ask(hf(name, {"device": "cpu"}), pairs + generations)
+    responses = outcomes(hf(name, {"device": "cpu"}), pairs + generations)
 
     expected = [plain.likelihood(pair)[0] for pair in pairs]
     assert [r.logprob for r in responses[:6]] == pytest.approx(expected, abs=1e-3)
@@ -106,20 +108,22 @@ def test_real_models(name, hf, ask, reference):
     assert {response.path for response in responses} == {"engine"}
 
 
-def test_a_shared_prefix_runs_once(make_model, make_tokenizer, hf, ask):
+def test_a_shared_prefix_runs_once(make_model, make_tokenizer, hf, outcomes):
     model = make_model()
     backend = hf(model, tokenizer=make_tokenizer())
-    ask(backend, PAIRS[:1])
+    outcomes(backend, PAIRS[:1])
     seen, projected = [], []
     model.model.embed_tokens.register_forward_hook(lambda _, __, out: seen.append(out.shape[1]))
     model.lm_head.register_forward_hook(lambda _, __, out: projected.append(out.shape[1]))
-    ask(backend, [ScoreContinuation(STORY, end) for end in ("ab", "cd", "e")])
+    outcomes(backend, [ScoreContinuation(STORY, end) for end in ("ab", "cd", "e")])
     assert (sum(seen), sum(projected)) == (len(STORY) + 2, 3)
 
 
-def test_running_out_of_memory_changes_no_result(make_model, make_tokenizer, hf, ask, monkeypatch):
+def test_running_out_of_memory_changes_no_result(
+    make_model, make_tokenizer, hf, outcomes, monkeypatch
+):
     backend = hf(make_model(), tokenizer=make_tokenizer())
-    expected = ask(backend, GENERATIONS + PAIRS)
+    expected = outcomes(backend, GENERATIONS + PAIRS)
     run, refusals = forward.PackedModel.run, []
 
     def cramped(self, step):
@@ -129,7 +133,7 @@ def test_running_out_of_memory_changes_no_result(make_model, make_tokenizer, hf,
         return run(self, step)
 
     monkeypatch.setattr(forward.PackedModel, "run", cramped)
-    responses = ask(backend, GENERATIONS + PAIRS)
+    responses = outcomes(backend, GENERATIONS + PAIRS)
     count = len(GENERATIONS)
     assert refusals
     assert responses[:count] == expected[:count]
@@ -139,19 +143,19 @@ def test_running_out_of_memory_changes_no_result(make_model, make_tokenizer, hf,
 
 
 @pytest.mark.parametrize("engine", [True, False])
-def test_nan_is_a_failure(engine, make_model, make_tokenizer, hf, ask):
+def test_nan_is_a_failure(engine, make_model, make_tokenizer, hf, outcomes):
     model, tokenizer = make_model(), make_tokenizer()
     model.model.embed_tokens.weight.data[tokenizer.encode("z")] = torch.nan
     backend = hf(model, tokenizer=tokenizer, engine=engine)
-    for response in ask(
+    for response in outcomes(
         backend, [ScoreContinuation("az", "b"), Generate("az", Decoding(max_tokens=3))]
     ):
         assert isinstance(response, Failure)
         assert "NaN" in response.reason
 
 
-def test_half_precision_stays_on_the_engine(make_model, make_tokenizer, hf, ask, reference):
+def test_half_precision_stays_on_the_engine(make_model, make_tokenizer, hf, outcomes, reference):
     model, tokenizer = make_model().bfloat16(), make_tokenizer()
     expected = reference(model, tokenizer).likelihood(PAIRS[0])[0]
-    [score] = ask(hf(model, tokenizer=tokenizer), PAIRS[:1])
+    [score] = outcomes(hf(model, tokenizer=tokenizer), PAIRS[:1])
     assert (score.path, score.logprob) == ("engine", pytest.approx(expected, rel=0.05))

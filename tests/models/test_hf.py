@@ -24,12 +24,12 @@ def folder(make_model, make_tokenizer, tmp_path):
     return tmp_path / "model"
 
 
-def test_a_draw_depends_on_its_seed_alone(folder, hf, ask):
+def test_a_draw_depends_on_its_seed_alone(folder, hf, outcomes):
     decoding = Decoding(max_tokens=12, temperature=0.7, top_p=0.95)
     requests = [Generate(prompt, decoding, seed) for prompt in PROMPTS for seed in range(4)]
-    together = [reply.text for reply in ask(hf(folder), requests)]
-    backwards = ask(hf(folder, {"batch_size": 1}), requests[::-1])
-    plain = ask(hf(folder, engine=False), requests)
+    together = [reply.text for reply in outcomes(hf(folder), requests)]
+    backwards = outcomes(hf(folder, {"batch_size": 1}), requests[::-1])
+    plain = outcomes(hf(folder, engine=False), requests)
     assert together == [r.text for r in backwards[::-1]] == [r.text for r in plain]
     assert len(set(together[:4])) == 4
 
@@ -64,7 +64,7 @@ def test_draws_follow_the_distribution(settings, weights):
     ],
 )
 def test_other_generate_settings(
-    settings, path, from_checkpoint, make_model, make_tokenizer, hf, ask, reference
+    settings, path, from_checkpoint, make_model, make_tokenizer, hf, outcomes, reference
 ):
     model, tokenizer = make_model(), make_tokenizer()
     decoding = Decoding(max_tokens=12, extra={} if from_checkpoint else settings)
@@ -74,20 +74,20 @@ def test_other_generate_settings(
     assert expected != [plain.reply(request) for request in requests]
     if from_checkpoint:
         model.generation_config.update(**settings)
-    replies = ask(hf(model, tokenizer=tokenizer), requests)
+    replies = outcomes(hf(model, tokenizer=tokenizer), requests)
     assert [reply.text for reply in replies] == expected
     assert {reply.path.split()[0] for reply in replies} == {path}
 
 
-def test_seq2seq_gives_what_transformers_gives(hf, ask):
+def test_seq2seq_gives_what_transformers_gives(hf, outcomes):
     name = "google/flan-t5-small"
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     prompts = ["Mary went to the garden. Where is Mary?", "Translate to German: good morning"]
     pairs = [ScoreContinuation(p, end) for p in prompts for end in (" garden", " the big kitchen")]
     backend = hf(name)
-    replies = ask(backend, [Generate(prompt, Decoding(max_tokens=8)) for prompt in prompts])
-    scores = ask(backend, pairs)
+    replies = outcomes(backend, [Generate(prompt, Decoding(max_tokens=8)) for prompt in prompts])
+    scores = outcomes(backend, pairs)
 
     assert backend.identity().seq2seq
     assert "garden" in replies[0].text
@@ -103,7 +103,7 @@ def test_seq2seq_gives_what_transformers_gives(hf, ask):
 
 
 @pytest.mark.parametrize("use_dora", [False, True])
-def test_an_adapter_applies(use_dora, folder, make_model, make_tokenizer, hf, ask, reference):
+def test_an_adapter_applies(use_dora, folder, make_model, make_tokenizer, hf, outcomes, reference):
     import peft
 
     settings = peft.LoraConfig(
@@ -115,7 +115,7 @@ def test_an_adapter_applies(use_dora, folder, make_model, make_tokenizer, hf, as
     adapted = peft.get_peft_model(make_model(), settings).eval()
     adapted.save_pretrained(folder.parent / "adapter")
     backend, base = hf(folder, peft=str(folder.parent / "adapter")), hf(folder)
-    [score], [unadapted] = ask(backend, [PAIR]), ask(base, [PAIR])
+    [score], [unadapted] = outcomes(backend, [PAIR]), outcomes(base, [PAIR])
     assert score.logprob == pytest.approx(
         reference(adapted, make_tokenizer()).likelihood(PAIR)[0], abs=1e-4
     )
@@ -124,17 +124,17 @@ def test_an_adapter_applies(use_dora, folder, make_model, make_tokenizer, hf, as
     assert backend.identity().fingerprint != base.identity().fingerprint
 
 
-def test_where_a_model_lies_and_runs(folder, hf, ask):
-    [expected] = ask(hf(folder), [PAIR])
+def test_where_a_model_lies_and_runs(folder, hf, outcomes):
+    [expected] = outcomes(hf(folder), [PAIR])
     for backend in (
         hf(folder.parent, subfolder="model"),
         hf(folder, tokenizer=str(folder), parallelize=True, max_cpu_memory="1GiB"),
         hf(folder, device_map="cpu", attn_implementation="eager"),
     ):
-        assert ask(backend, [PAIR])[0].logprob == pytest.approx(expected.logprob, abs=1e-4)
+        assert outcomes(backend, [PAIR])[0].logprob == pytest.approx(expected.logprob, abs=1e-4)
 
 
-def test_a_model_in_memory_is_left_as_it_was(make_model, make_tokenizer, hf, ask):
+def test_a_model_in_memory_is_left_as_it_was(make_model, make_tokenizer, hf, outcomes):
     model = make_model("gpt2").train()
     model.transformer.drop.eval()
 
@@ -144,7 +144,7 @@ def test_a_model_in_memory_is_left_as_it_was(make_model, make_tokenizer, hf, ask
         return modules, weights, model.config._attn_implementation
 
     before, backend = state(), hf(model, tokenizer=make_tokenizer())
-    assert ask(backend, [PAIR]) == ask(backend, [PAIR])  # Dropout is off.
+    assert outcomes(backend, [PAIR]) == outcomes(backend, [PAIR])  # Dropout is off.
     backend.close()
     assert state() == before
     tokens = torch.tensor([[3, 4, 5]])
@@ -191,9 +191,9 @@ print(len(BACKENDS["hf"](config).identity().revision), {"torch", "transformers"}
         ({}, {"delta": "x"}, "model_args.delta: not supported"),
     ],
 )
-def test_a_wrong_argument_is_named(config, arguments, message, folder, hf, ask):
+def test_a_wrong_argument_is_named(config, arguments, message, folder, hf, outcomes):
     with pytest.raises(ConfigError, match=message):
-        ask(hf(folder, config, **arguments), [PAIR])
+        outcomes(hf(folder, config, **arguments), [PAIR])
 
 
 def test_an_unknown_generation_setting_is_refused_before_inference(folder, hf):
@@ -201,9 +201,9 @@ def test_an_unknown_generation_setting_is_refused_before_inference(folder, hf):
         hf(folder).check([Generate("a", Decoding(max_tokens=3, extra={"temprature": 1}))])
 
 
-def test_a_damaged_checkpoint_is_refused(folder, hf, ask):
+def test_a_damaged_checkpoint_is_refused(folder, hf, outcomes):
     with pytest.raises(ModelError, match="lacks 9 weights"):
-        ask(hf(folder, num_hidden_layers=3), [PAIR])
+        outcomes(hf(folder, num_hidden_layers=3), [PAIR])
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(ModelError, match="cannot load"):
-        ask(hf(folder), [PAIR])
+        outcomes(hf(folder), [PAIR])

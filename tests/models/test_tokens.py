@@ -59,10 +59,10 @@ def test_windows_score_each_token_once(make_tokenizer, text, window):
     assert all(len(job.tokens) == min(window, len(text)) + 1 for job in windows)
 
 
-def test_a_long_prompt_is_cut_from_the_left(make_model, make_tokenizer, hf, ask):
+def test_a_long_prompt_is_cut_from_the_left(make_model, make_tokenizer, hf, outcomes):
     backend = hf(make_model(), tokenizer=make_tokenizer(), max_length=8)
     decoding = Decoding(max_tokens=3)
-    long, short, cut, whole = ask(
+    long, short, cut, whole = outcomes(
         backend,
         [
             Generate("abcdefghij", decoding),
@@ -96,10 +96,10 @@ def test_a_reply_longer_than_the_window_is_a_config_error(hf):
         hf("EleutherAI/pythia-160m").check([Generate("a", Decoding(max_tokens=32768))])
 
 
-def test_a_whole_text_is_the_sum_of_its_windows(make_model, make_tokenizer, hf, ask):
+def test_a_whole_text_is_the_sum_of_its_windows(make_model, make_tokenizer, hf, outcomes):
     backend = hf(make_model(), tokenizer=make_tokenizer(), max_length=4)
     parts = [("", "abcd"), ("d", "efgh"), ("fgh", "ij")]
-    whole, *windows = ask(
+    whole, *windows = outcomes(
         backend, [ScoreText("abcdefghij"), *(ScoreContinuation(*p) for p in parts)]
     )
     assert whole.logprob == pytest.approx(math.fsum(w.logprob for w in windows), abs=1e-4)

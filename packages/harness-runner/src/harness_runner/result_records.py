@@ -3,7 +3,7 @@
 import hashlib
 import importlib.metadata
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -17,8 +17,8 @@ import harness_runner
 import harness_tasks
 from harness_config import EvaluatorConfig
 from harness_runner.layout import file_name
-from harness_runner.results import ModelInfo, RunResults, Sample, TaskResult, Verdict
-from harness_tasks import GroupScore, Score
+from harness_runner.results import ModelInfo, RunResults, Sample, TaskResult, Verdict, score_entries
+from harness_tasks import GroupScore
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "numpy", "vllm", "openai", "peft")
@@ -103,21 +103,13 @@ def task_from_mapping(stored: Mapping[str, Any]) -> TaskResult:
 
 def _task_entry(task: TaskResult) -> dict[str, Any]:
     head = {"name": task.name, "alias": task.alias or task.name, "sample_len": task.documents}
-    return head | _score_entries(task.scores)
+    return head | score_entries(task.scores)
 
 
 def _group_entry(group: GroupScore, tasks: Mapping[str, TaskResult]) -> dict[str, Any]:
     documents = sum(tasks[name].documents for name in group.tasks if name in tasks)
     head = {"name": group.name, "alias": group.alias or group.name, "sample_len": documents}
-    return head | _score_entries(group.scores) | ({"partial": True} if group.missing else {})
-
-
-def _score_entries(scores: Sequence[Score]) -> dict[str, float | None]:
-    return {
-        f"{score.metric}{suffix},{score.filter}": value
-        for score in scores
-        for suffix, value in (("", score.value), ("_stderr", score.stderr))
-    }
+    return head | score_entries(group.scores) | ({"partial": True} if group.missing else {})
 
 
 def _version(version: str | None) -> float | str:

@@ -1,6 +1,6 @@
 """The outcome of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -122,3 +122,12 @@ class RunResults:
             listed = ", ".join(f"({score.metric}, {score.filter})" for score in scores)
             raise KeyError(f"name one metric and filter of {name}: {listed or 'it has none'}")
         return found[0]
+
+
+def score_entries(scores: Iterable[Score]) -> dict[str, float | None]:
+    """By lm-eval's keys: `metric,filter` and `metric_stderr,filter`."""
+    return {
+        f"{score.metric}{suffix},{score.filter}": value
+        for score in scores
+        for suffix, value in (("", score.value), ("_stderr", score.stderr))
+    }

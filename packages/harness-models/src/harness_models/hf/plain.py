@@ -32,10 +32,11 @@ class PlainModel:
         if self._seq2seq:
             # Neighbours that share a context have it encoded once.
             keys = [(job.start, job.context.tobytes()) for job in jobs]
-            sizes, most = [len(job.tokens) for job in jobs], 4 * budget.chunk
+            most = 4 * budget.chunk
         else:
             keys = [(len(job.tokens), b"") for job in jobs]
-            sizes, most = [len(job.tokens) for job in jobs], budget.chunk
+            most = budget.chunk
+        sizes = [len(job.tokens) for job in jobs]
         order = sorted(range(len(jobs)), key=keys.__getitem__)
         for batch in _batches(order, sizes, most, budget.rows, self._ignores_padding):
             logits = self._continuation_logits([jobs[index] for index in batch])

@@ -8,7 +8,7 @@ import pytest
 
 from harness_config import HarnessError
 from harness_runner.pytest_plugin.shared import Shared
-from harness_runner.results import ModelInfo, TaskResult
+from harness_runner.results import ModelInfo, TaskResult, score_entries
 from harness_tasks import Score, TaskSpec, Validation
 
 _PYTESTS_OWN_MARKS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
@@ -89,9 +89,4 @@ class TaskItem(pytest.Item):
 
 
 def score_properties(scores: tuple[Score, ...]) -> list[tuple[str, object]]:
-    return [
-        (f"{score.metric}{suffix},{score.filter}", value)
-        for score in scores
-        for suffix, value in (("", score.value), ("_stderr", score.stderr))
-        if value is not None
-    ]
+    return [(key, value) for key, value in score_entries(scores).items() if value is not None]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from harness_config import ConfigError, suggest
-from harness_runner.results import RunResults, TaskResult
+from harness_runner.results import RunResults, TaskResult, score_entries
 from harness_tasks import GroupScore
 
 
@@ -36,10 +36,9 @@ def flat_scores(run: RunResults) -> dict[str, float]:
     whole_groups = [group for group in run.groups.values() if not group.missing]
     owners: list[TaskResult | GroupScore] = [*run.tasks.values(), *whole_groups]
     return {
-        f"{owner.name}/{score.metric}{suffix},{score.filter}".removesuffix(",none"): value
+        f"{owner.name}/{key}".removesuffix(",none"): value
         for owner in owners
-        for score in owner.scores
-        for suffix, value in (("", score.value), ("_stderr", score.stderr))
+        for key, value in score_entries(owner.scores).items()
         if value is not None
     }
 

@@ -65,9 +65,10 @@ decodings = st.builds(
 )
 
 
-@pytest.fixture(scope="module")
-def windowed(make_model, make_tokenizer, reference):
-    model, tokenizer = make_model("qwen2"), make_tokenizer()
+# Decoding reads a float32 cache in place, and gathers any other, as it does on a GPU.
+@pytest.fixture(scope="module", params=[torch.float32, torch.float64])
+def windowed(request, make_model, make_tokenizer, reference):
+    model, tokenizer = make_model("qwen2").to(request.param), make_tokenizer()
     plain = reference(make_model("qwen2"), tokenizer)
     return model, tokenizer, functools.cache(plain.likelihood), functools.cache(plain.reply)
 
@@ -117,6 +118,23 @@ def test_a_shared_prefix_runs_once(make_model, make_tokenizer, hf, outcomes):
     model.lm_head.register_forward_hook(lambda _, __, out: projected.append(out.shape[1]))
     outcomes(backend, [ScoreContinuation(STORY, end) for end in ("ab", "cd", "e")])
     assert (sum(seen), sum(projected)) == (len(STORY) + 2, 3)
+
+
+def test_sequences_that_decode_share_the_cache_of_their_prefix(
+    make_model, make_tokenizer, hf, outcomes, reference, monkeypatch
+):
+    model, tokenizer = make_model(), make_tokenizer()
+    requests = [Generate(STORY * 2 + end, Decoding(max_tokens=3)) for end in "abcdef"]
+    expected = [reference(model, tokenizer).reply(request) for request in requests]
+    config = model.config
+    slot_bytes = 8 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim
+    use_budget(monkeypatch, Budget(128, 16, 8, 8, cache_bytes=3 * len(STORY) * slot_bytes))
+    backend = hf(model, tokenizer=tokenizer)
+    outcomes(backend, requests[:1])
+    seen = []
+    model.model.embed_tokens.register_forward_hook(lambda _, __, out: seen.append(out.shape[1]))
+    assert [reply.text for reply in outcomes(backend, requests)] == expected
+    assert seen == [2 * len(STORY) + 6, 6, 6]
 
 
 def test_running_out_of_memory_changes_no_result(

@@ -30,16 +30,20 @@ class Layer:
         first = query_positions.new_zeros(())
         return self.rule(first, first, query_positions[:, None], key_positions)
 
-    def attend(self, query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Takes and gives [batch, key heads, rows, head size]."""
         if self.softcap is None:
             return torch.nn.functional.scaled_dot_product_attention(
                 query, keys, values, attn_mask=bias, scale=self.scale
             )
-        scores = query @ keys.mT * (self.scale or query.shape[-1] ** -0.5)
-        scores = torch.tanh(scores / self.softcap) * self.softcap
-        scores = scores if bias is None else scores + bias
-        return scores.softmax(-1, dtype=torch.float32).to(values.dtype) @ values
+        return self.weights(query @ keys.mT, query, bias) @ values
+
+    def weights(self, products: Tensor, query: Tensor, bias: Tensor) -> Tensor:
+        """Each value's share, from the products of the query with the keys."""
+        scores = products * (self.scale or query.shape[-1] ** -0.5)
+        if self.softcap is not None:
+            scores = torch.tanh(scores / self.softcap) * self.softcap
+        return (scores + bias).softmax(-1, dtype=torch.float32).to(query.dtype)
 
 
 class Segment(Protocol):

@@ -19,7 +19,7 @@ class Budget:
     rows: int
     """Sequences that generate at once."""
     cache_bytes: int
-    """No more sequences start once those generating hold this much cache."""
+    """The keys and values of the sequences that generate."""
 
     @classmethod
     def for_model(cls, model: Any, max_sequences: int | None) -> Self:
@@ -31,7 +31,7 @@ class Budget:
             return cls(chunk, 1024, reads, max_sequences or 512, free // 3)
         weight_bytes = 4 * model.num_parameters()
         reads = max(128, 31 * _MIB // logit_bytes)
-        return cls(1024, 64, reads, max_sequences or 128, max(560 * _MIB, weight_bytes // 2))
+        return cls(1024, 64, reads, max_sequences or 128, max(720 * _MIB, weight_bytes // 2))
 
     def halved(self) -> Self:
         return type(self)(*(max(1, size // 2) for size in attrs.astuple(self)))

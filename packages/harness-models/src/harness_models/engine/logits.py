@@ -19,14 +19,9 @@ def read_targets(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each target's log-probability in its row, and whether it is the best. Spends `logits`."""
     # In place: logits are the largest tensor of a run.
-    logits -= logits.amax(-1, keepdim=True)
-    margins = logits[rows, targets]
-    is_best = margins == 0
-    if is_best.any():
-        # Of tokens that tie, greedy decoding takes the first.
-        is_best[margins == 0] = logits[rows[is_best]].max(-1).indices == targets[is_best]
-    logprobs = margins - logits.exp_().sum(-1).log_()[rows]
-    return logprobs.cpu().numpy(), is_best.cpu().numpy()
+    logprobs = torch.log_softmax(logits, -1, out=logits)
+    is_best = logprobs.argmax(-1)[rows] == targets
+    return logprobs[rows, targets].cpu().numpy(), is_best.cpu().numpy()
 
 
 def penalize_repeats(logits: Tensor, history: Sequence[int], penalty: float) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from harness_models.engine.budget import Budget
+from harness_models.engine.cache import Cache
 from harness_models.engine.forward import PackedModel
 from harness_models.engine.logits import read_targets
 from harness_models.engine.prefill import Prefill
@@ -22,10 +23,12 @@ def score(
     tree = PrefixTree([job.tokens[:-1] for job in jobs], lengths)
     targets = np.concatenate([job.continuation for job in jobs])[tree.read_order]
     unread, totals, greedy = np.array(lengths), np.zeros(len(jobs)), np.ones(len(jobs), bool)
-    prefill = Prefill(tree, budget)
+    cache = Cache(min(tree.height + budget.chunk, len(tree)))
+    prefill = Prefill(tree, cache, budget)
     with model.attached():
-        while prefill.end < len(tree):
-            prefill.advance()
+        while not prefill.is_done:
+            cache.keep_only([prefill.path_ahead()])
+            prefill.advance(cache.free)
             reads = tree.reads_in(prefill.start, prefill.end)
             nodes, rows = np.unique(tree.read_nodes[reads], return_inverse=True)
             logprobs, is_best = read_targets(

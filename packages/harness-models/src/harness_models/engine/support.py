@@ -8,6 +8,8 @@ from torch import Tensor
 
 from harness_models.engine.attention import Step, UnsupportedError
 from harness_models.engine.budget import Budget
+from harness_models.engine.cache import Cache
+from harness_models.engine.decode import Decode
 from harness_models.engine.forward import PackedModel
 from harness_models.engine.prefill import Prefill
 from harness_models.engine.tree import PrefixTree
@@ -50,23 +52,25 @@ def plain_logits(model: Any) -> Tensor:
 
 @torch.no_grad()
 def probe(model: Any, expected: Tensor) -> PackedModel:
-    """Run a forked tree in two chunks. Anything that mixes tokens outside attention shows up."""
-    packed = PackedModel(model)
-    prefill = Prefill(PrefixTree(_BRANCHES, [2, 2]), Budget(6, 4, 4, 1, 1))
+    """Run a forked tree in two chunks, and decode. Whatever else mixes tokens shows up."""
+    packed, cache, (left, right) = PackedModel(model), Cache(8), _BRANCHES
+    prefill = Prefill(PrefixTree([left, right[:-1]], [2, 1]), cache, Budget(6, 4, 4, 1, 1))
     try:
         with packed.attached():
-            prefill.advance()
+            prefill.advance(cache.free)
             step = Step([prefill], packed.tensor([3, 4]))
             first = packed.run(step)
         packed.last_mlp = _dense_mlp_beside(step.callers[-1], model)
         with packed.attached():
-            prefill.advance()
-            logits = torch.cat([first, packed.forward([prefill], [0, 1])])
+            prefill.advance(cache.free)
+            path = np.append(prefill.path_to(prefill.end - 1), cache.take(1))
+            decode = Decode(cache, right[-1:].tolist(), [path])
+            logits = torch.cat([first, packed.forward([prefill, decode], [0, 1])])
     except (TypeError, ValueError, AttributeError, LookupError, RuntimeError) as error:
         raise UnsupportedError(f"it does not take packed input ({type(error).__name__})") from error
     if logits.shape != expected.shape or not agree(logits, expected, model.dtype):
         raise UnsupportedError("its results differ on packed input")
-    packed.slot_bytes = sum(cache[0].nbytes for caches in prefill.caches for cache in caches)
+    packed.slot_bytes = sum(store[:, 0].nbytes for stores in cache.stores for store in stores)
     return packed
 
 

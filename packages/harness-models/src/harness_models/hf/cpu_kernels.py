@@ -1,6 +1,5 @@
 """Faster float32 kernels for the same layers on an x86 CPU."""
 
-import os
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -13,9 +12,6 @@ from transformers.pytorch_utils import Conv1D
 from harness_models.hf import heap
 
 _TYPICAL_ROWS = 256
-# Each new number of rows compiles a kernel. By default 1,024 are kept, at 0.5 MB each, scattered
-# through the heap. Both libraries read their variable when they first run.
-_KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 
 
 def use_fast_kernels(model: Any, *, pack: bool) -> ExitStack:
@@ -28,8 +24,6 @@ def use_fast_kernels(model: Any, *, pack: bool) -> ExitStack:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (is_x86 and torch.backends.mkldnn.is_available() and model.dtype == torch.float32):
         return undo
-    for cache_size in _KERNEL_CACHES:
-        os.environ.setdefault(cache_size, "32")
     if pack:
         _leave_checkpoint_file(model)
     embeddings = {m.weight.data_ptr() for m in model.modules() if isinstance(m, torch.nn.Embedding)}
@@ -40,12 +34,11 @@ def use_fast_kernels(model: Any, *, pack: bool) -> ExitStack:
             module.forward = partial(torch.nn.functional.gelu, approximate="tanh")  # type: ignore[method-assign]
         elif type(module) in (torch.nn.Linear, Conv1D) and _is_plain_float32(module.weight):
             weight = _as_rows(module, module.weight.detach())
-            if pack:
-                is_tied = weight.data_ptr() in embeddings
+            # Packing a head that is tied to the embeddings would hold the largest weight twice.
+            if pack and weight.data_ptr() not in embeddings:
                 weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-                if not is_tied:
-                    _release_weight(module)
-                    undo.callback(_restore_weight, module, weight)
+                _release_weight(module)
+                undo.callback(_restore_weight, module, weight)
             module.forward = partial(_linear, weight, module.bias)
         else:
             continue

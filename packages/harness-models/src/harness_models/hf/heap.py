@@ -1,15 +1,20 @@
-"""Tunes glibc's allocator for tensors on a CPU. Elsewhere it does nothing."""
+"""Keeps the heap compact, and quick to reuse, for tensors on a CPU."""
 
 import ctypes
+import os
 import platform
-import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
-Item = TypeVar("Item")
-_SECONDS_BETWEEN_RETURNS = 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def limit_kernel_caches() -> None:
+    """Call before any forward pass: oneDNN and torch read these variables once.
+
+    Each new number of rows compiles a kernel. By default 1,024 are kept, at 0.5 MB each.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "32")
 
 
 def reuse_freed_memory() -> None:
@@ -23,13 +28,3 @@ def return_freed_memory() -> None:
     """Also from the middle of the heap, where replaced weights lay."""
     if _glibc:
         _glibc.malloc_trim(0)
-
-
-def tidying(items: Iterable[Item]) -> Iterator[Item]:
-    """Pass the items on, and now and then return the holes that finished sequences left."""
-    due = time.monotonic() + _SECONDS_BETWEEN_RETURNS
-    for item in items:
-        yield item
-        if time.monotonic() > due:
-            return_freed_memory()
-            due = time.monotonic() + _SECONDS_BETWEEN_RETURNS

@@ -44,6 +44,7 @@ class LoadedModel:
         for module in model.modules():
             self._undo.callback(setattr, module, "training", module.training)
         model.eval()
+        heap.limit_kernel_caches()
         self._packed: PackedModel | None = None
         self._obstacle = "model_args.engine is false"
         try:
@@ -111,14 +112,12 @@ class LoadedModel:
         while left:
             indices = list(left)
             try:
-                for position, outcome in heap.tidying(run([*left.values()], self._budget)):
+                for position, outcome in run([*left.values()], self._budget):
                     del left[indices[position]]
                     yield indices[position], outcome
                 return
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(
-                    error
-                ):
+                if not _is_out_of_memory(error):
                     raise
                 if self._budget.chunk == 1:
                     raise ModelError(
@@ -128,3 +127,8 @@ class LoadedModel:
             logger.warning("Out of memory: going on with %d tokens a pass", self._budget.chunk)
             gc.collect()
             torch.cuda.empty_cache()
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """On a CPU, only the message tells."""
+    return isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)

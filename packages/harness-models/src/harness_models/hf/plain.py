@@ -32,13 +32,11 @@ class PlainModel:
         if self._seq2seq:
             # Neighbours that share a context have it encoded once.
             keys = [(job.start, job.context.tobytes()) for job in jobs]
-            most = 4 * budget.chunk
         else:
             keys = [(len(job.tokens), b"") for job in jobs]
-            most = budget.chunk
         sizes = [len(job.tokens) for job in jobs]
         order = sorted(range(len(jobs)), key=keys.__getitem__)
-        for batch in _batches(order, sizes, most, budget.rows, self._ignores_padding):
+        for batch in _batches(order, sizes, budget.chunk, budget.rows, self._ignores_padding):
             logits = self._continuation_logits([jobs[index] for index in batch])
             for index, rows in zip(batch, logits, strict=True):
                 targets = self._tensor(jobs[index].continuation)

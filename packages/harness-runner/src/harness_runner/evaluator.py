@@ -1,9 +1,8 @@
 """The evaluation core: takes one task from its spec to its result."""
 
-import gc
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from harness_config import EvaluatorConfig, HarnessError, MissingDataError, Task
 from harness_models import Backend, Request, Response
 from harness_runner.asking import count, flat, written_out
 from harness_runner.extensions import Extensions
+from harness_runner.garbage import few_collections
 from harness_runner.inference import UnansweredError, answer
 from harness_runner.preparing import PreparedTask, Preparer
 from harness_runner.progress import progress_bar
@@ -50,7 +50,7 @@ class Evaluator:
     def prepare(self, spec: TaskSpec) -> PreparedTask | TaskResult:
         """The task, ready to run; or its result, if a fault of its own ends it here."""
         try:
-            with _few_collections():
+            with few_collections():
                 task = self._preparer.prepare(spec)
         except TaskError as error:
             if isinstance(error, MissingDataError) and self._config.on_missing_data == "skip":
@@ -82,11 +82,12 @@ class Evaluator:
             print("", *written_out(task.spec.name, task.examples[:_EXAMPLES_WRITTEN_OUT]), sep="\n")
         started = time.perf_counter()
         try:
-            responses = self._responses(task, margin)
+            with few_collections(new_objects=2000):  # Here a new cycle may hold large tensors.
+                responses = self._responses(task, margin)
         except UnansweredError as error:
             return self._failed(task.outline, error)
         answered = time.perf_counter()
-        with _few_collections():
+        with few_collections():
             result = self._scored(task, responses)
         seconds = {"model": answered - started, "score": time.perf_counter() - answered}
         return attrs.evolve(result, seconds={**result.seconds, **seconds})
@@ -116,14 +117,3 @@ class Evaluator:
 
     def _failed(self, result: TaskResult, error: HarnessError) -> TaskResult:
         return attrs.evolve(result, status="failed", reason=self._config.scrub(str(error)))
-
-
-@contextmanager
-def _few_collections() -> Iterator[None]:
-    """Documents and samples are many objects without cycles: searching them for some is slow."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

@@ -1,6 +1,5 @@
 """Reads a saved run back, ours or lm-eval's."""
 
-import gc
 import itertools
 import json
 import logging
@@ -15,6 +14,7 @@ import attrs
 
 from harness_config import HarnessError, OutputError
 from harness_runner import lm_eval_records, result_records, sample_records
+from harness_runner.garbage import few_collections
 from harness_runner.layout import Layout
 from harness_runner.results import RunResults, TaskResult
 
@@ -37,7 +37,7 @@ def load_run(path: Path | str, *, prefer_passed: bool = False) -> RunResults:
         if runs[-1].passed if prefer_passed else runs[-1].status == "complete":
             break
     run = max(runs, key=lambda run: (prefer_passed and run.passed, run.status == "complete"))
-    with without_cycle_search():
+    with few_collections():
         tasks = {name: _with_samples(task, run.files[0]) for name, task in run.tasks.items()}
     for notice in _notices(run, files):
         logger.warning("%s", notice)
@@ -151,15 +151,3 @@ def _reading(file: Path, kind: str) -> Iterator[None]:
     except _WRONG_SHAPE as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
         raise OutputError(f"not a {kind} of harness or lm-eval: {cause}", file=file) from None
-
-
-@contextmanager
-def without_cycle_search() -> Iterator[None]:
-    """Samples are millions of objects with no cycles. Searching them costs a third of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -4,10 +4,11 @@ from harness_config import ConfigError, EvaluatorConfig
 from harness_runner.commands import ExitCode
 from harness_runner.comparison.formats import as_json, as_text
 from harness_runner.comparison.runs import compare
-from harness_runner.saved import load_run, without_cycle_search
+from harness_runner.garbage import few_collections
+from harness_runner.saved import load_run
 
 
-@without_cycle_search()
+@few_collections()
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     if len(arguments.runs) < 2:
         raise ConfigError("name two or more runs: harness compare A B")

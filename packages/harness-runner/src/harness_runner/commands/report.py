@@ -2,11 +2,12 @@ import argparse
 
 from harness_config import EvaluatorConfig
 from harness_runner.commands import ExitCode
+from harness_runner.garbage import few_collections
 from harness_runner.report import write_report
-from harness_runner.saved import load_run, without_cycle_search
+from harness_runner.saved import load_run
 
 
-@without_cycle_search()
+@few_collections()
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     write_report([load_run(path) for path in arguments.runs], arguments.file)
     print(f"Report: {arguments.file}")

@@ -12,16 +12,16 @@ import jinja2
 
 from harness_runner.comparison.formats import letter
 from harness_runner.comparison.runs import compare
+from harness_runner.garbage import few_collections
 from harness_runner.layout import write_atomically
 from harness_runner.report import overview
 from harness_runner.report.samples import samples_json
 from harness_runner.results import RunResults
-from harness_runner.saved import without_cycle_search
 
 _SAMPLES_GO_HERE = "<!-- samples -->"  # Escaping keeps any text in the data from forging it.
 
 
-@without_cycle_search()
+@few_collections()
 def write_report(
     runs: Sequence[RunResults], path: Path | str, *, baseline: RunResults | None = None
 ) -> None:

@@ -1,6 +1,5 @@
 """Drives headless Chromium through its debugging pipe, for the report's tests and timings."""
 
-import base64
 import json
 import os
 import shutil
@@ -59,9 +58,6 @@ class Chromium:
             raise RuntimeError(outcome["result"].get("description"))
         self.call("Runtime.evaluate", expression=drawn, awaitPromise=True)
         return outcome["result"].get("value")
-
-    def screenshot(self, path):
-        Path(path).write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
     def call(self, method, **params):
         command = {"id": 1, "method": method, "params": params, **self._session}

@@ -88,6 +88,33 @@ def test_a_stale_baseline_says_what_differs(run, edit, settings, reason):
     assert reason in message
 
 
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ("metric_list: [{metric: exact_match, ignore_case: true}]", "the metric exact_match"),
+        ("filter_list: [{name: none, filter: [{function: lowercase}]}]", "the filter none"),
+    ],
+)
+def test_more_lenient_scoring_cannot_hide_a_drop(run, extend, harness, keys, reason):
+    run(replies=dict.fromkeys([1, 2, 3, 5, 6, 7], "YES"), save="main")
+    extend(keys)
+    wrong = [9, 10, 11, 13, 14, 15]
+    verdict = run(wrong, baseline="main").verdicts["quiz"]
+    assert verdict.outcome == "stale"
+    assert f"{reason} is defined differently" in verdict.message
+
+    harness("rescore main --include_path tasks --output_path anew")
+    assert run(wrong, baseline="anew").verdicts["quiz"].outcome == "regression"
+    assert f"{reason} is defined differently" in harness("compare main anew")[1]
+
+
+def test_a_new_score_or_a_spelt_out_default_leaves_a_baseline_fit(run, extend):
+    run(save="main")
+    spelt_out = "{metric: exact_match, aggregation: mean, higher_is_better: true}"
+    extend(f"metric_list: [{spelt_out}, {{metric: chrf}}]")
+    assert run(baseline="main").passed
+
+
 def test_a_task_that_the_baseline_lacks_is_stale_and_so_is_its_group(run):
     run(save="main")
     verdicts = run(baseline="main", tasks="exam").verdicts

@@ -61,7 +61,7 @@ def test_every_setting_is_an_option(run):
         (("--eval-write-out", "tasks/odd.yaml"), {"odd"}),
         ((".",), {"odd", "big", "sums", "test_other"}),
     ],
-    ids=str,
+    ids=lambda value: " ".join(sorted(value) if isinstance(value, set) else value),
 )
 def test_what_runs_and_the_saved_config_runs_again(run, work, words, names):
     work.write("test_other.py", "def test_other(): pass")

@@ -136,6 +136,13 @@ def test_an_edited_file_in_a_dataset_folder_is_read_again(bench, monkeypatch, ca
         assert task.examples()[0].target == answer
 
 
+def test_a_dataset_card_nested_too_deep_is_an_error_and_no_crash(bench):
+    bench.write("set/README.md", f"---\nconfigs: {'[' * 200_000}\n---\n")
+    bench.write("set/test.jsonl", '{"q": "q", "a": "a"}')
+    with pytest.raises(TaskError, match="cannot load set"):
+        bench.task(dataset_path="set", test_split="test")
+
+
 def test_the_hub_s_cache_serves_when_the_hub_cannot(bench, monkeypatch):
     import datasets
 

@@ -116,7 +116,7 @@ def test_a_group_file_finds_its_neighbours_and_applies_overrides(suite):
     outer, inner = selection.groups
     assert outer.members == ("orange", "red", "colours::cold")
     assert (outer.tasks, inner.tasks, outer.version) == (("orange", "red", "blue"), ("blue",), "2")
-    assert outer.to_dict()["aggregate_metric_list"][0]["filter_list"] == ["none"]
+    assert outer.averages[0].filter_list == ("none",)
 
 
 def test_a_group_may_define_a_task_inline(suite):

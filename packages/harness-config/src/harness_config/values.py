@@ -69,13 +69,13 @@ def path(value: Any) -> Path:
     name = os.fspath(value) if isinstance(value, os.PathLike) else text(value)
     if not name or "\0" in name:
         raise ValueError(f"expected a path, got {value!r}")
-    return Path(os.path.expanduser(name))  # noqa: PTH111  (pathlib raises on an unknown ~name)
+    return Path(os.path.expanduser(name))
 
 
 def paths(value: Any) -> tuple[Path, ...]:
     found: list[Any] = []
     for entry in value if isinstance(value, list | tuple) else [value]:
-        is_list = isinstance(entry, str) and not os.path.exists(path(entry))  # noqa: PTH110
+        is_list = isinstance(entry, str) and not os.path.exists(path(entry))
         found += entry.split(os.pathsep) if is_list else [entry]
     return tuple(map(path, found))
 
@@ -95,7 +95,7 @@ def names(value: Any) -> tuple[str, ...]:
     for entry in value if isinstance(value, list | tuple) else [value]:
         if isinstance(entry, Mapping | list):
             raise ValueError("expected names or paths; put a task's own settings in a task file")
-        whole = isinstance(entry, os.PathLike) or os.path.exists(str(entry))  # noqa: PTH110
+        whole = isinstance(entry, os.PathLike) or os.path.exists(str(entry))
         found += [str(entry)] if whole else str(entry).split(",")
     return tuple(filter(None, map(str.strip, found)))
 

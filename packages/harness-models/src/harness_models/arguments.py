@@ -31,6 +31,13 @@ def read_arguments(
     return declared(**known), {name: value for name, value in given.items() if name not in fields}
 
 
+def refuse_unsupported(given: Iterable[str], advice: Mapping[str, str]) -> None:
+    """`advice` says what to do instead of each of lm-eval's arguments that has no counterpart."""
+    for name in given:
+        if name in advice:
+            raise ConfigError(f"not supported: {advice[name]}", key=f"model_args.{name}")
+
+
 def refuse_unknown(given: Iterable[str], known: Iterable[str], *, under: str) -> None:
     known = list(known)
     for name in given:

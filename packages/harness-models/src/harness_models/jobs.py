@@ -41,7 +41,7 @@ class GenerateJob:
 
     def has_stopped(self, generated: Sequence[int]) -> bool:
         """Call after each token. Only the reply's tail is decoded until a stop string shows."""
-        if generated[-1] in self.end_tokens:
+        if self._has_ended(generated):
             return True
         if not self.decoding.until:
             return False
@@ -51,16 +51,21 @@ class GenerateJob:
             self.tokenizer.decode(generated)
         )
 
+    def text_of(self, generated: Sequence[int]) -> str:
+        return self.tokenizer.decode(generated[:-1] if self._has_ended(generated) else generated)
+
     def reply(self, generated: Sequence[int], path: str = "") -> Reply:
-        ended = bool(generated) and generated[-1] in self.end_tokens
         return self.reader.read(
-            self.tokenizer.decode(generated[:-1] if ended else generated),
-            cut_off=not ended and len(generated) >= self.decoding.max_tokens,
+            self.text_of(generated),
+            cut_off=not self._has_ended(generated) and len(generated) >= self.decoding.max_tokens,
             prompt_tokens=len(self.prompt),
             reply_tokens=len(generated),
             truncated=self.truncated,
             path=path,
         )
+
+    def _has_ended(self, generated: Sequence[int]) -> bool:
+        return bool(generated) and generated[-1] in self.end_tokens
 
 
 @attrs.frozen

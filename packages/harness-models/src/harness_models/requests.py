@@ -1,5 +1,6 @@
 """What a model is asked, and what it answers."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import attrs
@@ -31,6 +32,10 @@ class ScoreText:
 Request = Generate | ScoreContinuation | ScoreText
 
 
+def decodings_of(requests: Iterable[Request]) -> set[Decoding]:
+    return {request.decoding for request in requests if isinstance(request, Generate)}
+
+
 @attrs.frozen(kw_only=True)
 class Usage:
     prompt_tokens: int = 0
@@ -48,6 +53,10 @@ class Reply(Usage):
     finish: Literal["stop", "length", "thinking"] = "stop"
     """`thinking`: the reply ended inside its reasoning, so its text is empty."""
     reasoning: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text.strip() and self.finish != "thinking"
 
 
 @attrs.frozen

@@ -16,6 +16,7 @@ from harness_models.requests import (
     Response,
     ScoreContinuation,
     ScoreText,
+    decodings_of,
 )
 
 Kind = TypeVar("Kind")
@@ -96,7 +97,7 @@ class TokenBackend(abc.ABC):
 
 
 def check_room(requests: Sequence[Request], window: int) -> None:
-    longest = max((r.decoding.max_tokens for r in requests if isinstance(r, Generate)), default=0)
+    longest = max((decoding.max_tokens for decoding in decodings_of(requests)), default=0)
     if longest >= window:
         problem = f"{longest} leaves no room for a prompt in a window of {window} tokens"
         raise ConfigError(problem, key="max_gen_toks")

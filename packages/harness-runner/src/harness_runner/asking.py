@@ -59,7 +59,7 @@ def count(samples: Sequence[Sample], cached: int = 0) -> Counts:
         cached=cached,
         truncated=sum(any(r.truncated for r in responses) for responses in by_document),
         unfinished=sum(reply.finish != "stop" for reply in replies),
-        empty=sum(not reply.text.strip() and reply.finish != "thinking" for reply in replies),
+        empty=sum(reply.is_empty for reply in replies),
         unextracted=dict(Counter(unextracted)),
         prompt_tokens=sum(response.prompt_tokens for response in responses),
         reply_tokens=sum(response.reply_tokens for response in responses),

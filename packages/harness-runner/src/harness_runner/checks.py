@@ -6,8 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from harness_config import ConfigError, EvaluatorConfig, MissingDataError, suggest
-from harness_runner.seeding import seeded
-from harness_tasks import Catalog, Registry, Selection, TaskSpec, Validation, load_task, validate
+from harness_tasks import (
+    Catalog,
+    Registry,
+    Selection,
+    TaskSpec,
+    Validation,
+    load_task,
+    seeded,
+    validate,
+)
 
 if TYPE_CHECKING:
     from harness_runner.gates import Gates
@@ -24,7 +32,7 @@ def select(config: EvaluatorConfig, catalog: Catalog | None = None) -> Selection
 
 
 def check_settings(config: EvaluatorConfig, selection: Selection) -> None:
-    if config.dataset_root and not os.path.isdir(config.dataset_root):  # noqa: PTH112
+    if config.dataset_root and not os.path.isdir(config.dataset_root):
         raise ConfigError(f"no folder {config.dataset_root}", key="dataset_root")
     names = [spec.name for spec in selection.tasks]
     for name in sorted((config.samples or {}).keys() - names):

@@ -19,8 +19,7 @@ from harness_runner.preparing import PreparedTask, Preparer
 from harness_runner.progress import progress_bar
 from harness_runner.results import ModelInfo, Sample, TaskResult
 from harness_runner.scoring import scored
-from harness_runner.seeding import seeded
-from harness_tasks import TaskSpec
+from harness_tasks import TaskSpec, seeded
 
 if TYPE_CHECKING:
     from harness_runner.gates import Gates

@@ -85,8 +85,7 @@ def simple_evaluate(
     )
     if not results.passed:
         # The mapping has no place where a script would look for a gate's verdict.
-        failed = [v.message for v in results.verdicts.values() if v.outcome != "pass"]
-        raise AssertionError("\n\n".join(failed))
+        raise AssertionError("\n\n".join(verdict.message for verdict in results.broken_gates))
     mapping = to_mapping(results)
     if with_samples:
         tasks = results.tasks

@@ -10,12 +10,12 @@ from harness_config import EvaluatorConfig, Seeds
 from harness_config.secrets import redact
 from harness_models import Likelihood, Reply, Response
 from harness_runner.asking import count
+from harness_runner.result_records import SEED_KEYS
 from harness_runner.results import ModelInfo, RunResults, Sample, TaskResult
 from harness_runner.sample_records import queries_in
 from harness_tasks import Example, GroupScore, Score, ScoredSample
 
 Record = Mapping[str, Any]
-_SEED_KEYS = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _NO_ANSWER = "[invalid]"  # What its regex filters give by default where they find nothing.
 
 
@@ -63,7 +63,7 @@ def _config(stored: Record) -> EvaluatorConfig:
     settings = stored["config"]
     return EvaluatorConfig(
         **{key: settings.get(key) for key in ("model", "model_args", "gen_kwargs", "limit")},
-        seed=Seeds(*map(settings.get, _SEED_KEYS)),
+        seed=Seeds(*map(settings.get, SEED_KEYS)),
         apply_chat_template=bool(stored.get("chat_template")),
         system_instruction=stored.get("system_instruction"),
     )

@@ -19,11 +19,8 @@ from harness_runner import prompt_cache
 from harness_runner.asking import Requests, flat, requests_for
 from harness_runner.layout import Layout
 from harness_runner.results import TaskResult
-from harness_runner.seeding import seeded
 from harness_runner.store import ResponseStore, digest_of
-from harness_tasks import Example, Registry, Task, TaskSpec, load_task
-from harness_tasks.checks import check_spec
-from harness_tasks.validation import target_warnings
+from harness_tasks import Example, Registry, Task, TaskSpec, load_task, seeded
 
 logger = logging.getLogger(__name__)
 
@@ -87,11 +84,10 @@ class Preparer:
 
     def _warn(self, task: Task, examples: Sequence[Example]) -> None:
         spec, asked = task.spec, self._config.num_fewshot
-        targets = {example.doc_id: example.target for example in examples}
-        own = task.warnings + target_warnings(spec, self._config, targets)
+        warnings = task.warnings({example.doc_id: example.target for example in examples})
         if asked and not task.num_fewshot:
-            own.append(f"its file sets num_fewshot to 0, so num_fewshot {asked} does not apply")
-        for warning in (*check_spec(spec, self._registry), *own):
+            warnings += [f"its file sets num_fewshot to 0, so num_fewshot {asked} does not apply"]
+        for warning in warnings:
             if warning not in self._warned:  # Tasks that include one file share its faults.
                 self._warned.add(warning)
                 logger.warning("%s: %s", spec.name, warning)

@@ -14,7 +14,6 @@ import harness_tasks
 from harness_config import EvaluatorConfig
 from harness_runner.layout import write_atomically
 from harness_tasks import ChatTemplate, Example, Task
-from harness_tasks.functions import functions_in
 
 FORMAT_VERSION = 1
 _PROMPT_SETTINGS = (
@@ -69,8 +68,7 @@ def _key(task: Task, config: EvaluatorConfig, fingerprint: Mapping[str, Any] | N
     inputs += [fingerprint, [public[name] for name in _PROMPT_SETTINGS]]
     digest = hashlib.sha256(json.dumps(inputs, default=str).encode())
     # Whole folders, since a helper may import its neighbours.
-    files = [function.file for function, _ in functions_in(dict(task.spec.source.values))]
-    for home in sorted({file.parent for file in files if file}):
+    for home in sorted({file.parent for file in task.spec.code_files}):
         for source in sorted(home.glob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -32,7 +32,7 @@ def pytest_load_initial_conftests(args: list[str]) -> None:
     for index, (word, following) in enumerate(zip(args, args[1:], strict=False)):  # noqa: RUF007
         if word not in _OPTIONS or not _OPTIONS[word].is_switch:
             continue
-        is_path = os.path.exists(following.split("::")[0])  # noqa: PTH110  (pathlib may raise)
+        is_path = os.path.exists(following.split("::")[0])
         if is_path and following.lower() not in values.SWITCH_WORDS:
             args[index] = f"{word}=true"
 

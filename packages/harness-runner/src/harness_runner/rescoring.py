@@ -15,9 +15,7 @@ from harness_runner.lm_eval_records import is_from_lm_eval
 from harness_runner.recorder import Recorder
 from harness_runner.results import RunResults, Sample, TaskResult
 from harness_runner.scoring import scored
-from harness_runner.seeding import seeded
-from harness_tasks import Catalog, Registry, Selection, TaskSpec
-from harness_tasks.fields import Fields
+from harness_tasks import Catalog, Fields, Registry, Selection, TaskSpec, seeded
 
 # All that is taken from the saved config. The rest could name code, files or trackers.
 _OF_THE_REPLIES = (

@@ -21,6 +21,7 @@ from harness_runner.results import ModelInfo, RunResults, Sample, TaskResult, Ve
 from harness_tasks import GroupScore
 
 FORMAT_VERSION = 1
+SEED_KEYS = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "numpy", "vllm", "openai", "peft")
 _converter = cattrs.Converter()
 _converter.register_structure_hook(Sample, lambda sample, _: sample)  # They have their own files.
@@ -34,7 +35,6 @@ def to_mapping(run: RunResults) -> dict[str, Any]:
     groups = {name: entries[name] for name, group in run.groups.items() if group.scores}
     settings = run.config.to_public_dict()
     instruction = (run.config.system_instruction or "").encode(errors="replace") or None
-    seed_keys = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
     return {
         "format_version": FORMAT_VERSION,
         "status": run.status,
@@ -53,7 +53,7 @@ def to_mapping(run: RunResults) -> dict[str, Any]:
             for name, task in tasks.items()
         },
         "config": settings
-        | dict(zip(seed_keys, run.config.seed, strict=True))
+        | dict(zip(SEED_KEYS, run.config.seed, strict=True))
         | {"model_revision": settings["model_args"].get("revision", "main")}
         | {"model_sha": run.model.revision, "batch_sizes": []},
         "date": run.started,

@@ -105,11 +105,13 @@ class RunResults:
         return of_tasks | dict(self.group_verdicts)
 
     @property
+    def broken_gates(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts.values() if verdict.outcome != "pass"]
+
+    @property
     def passed(self) -> bool:
         """Every task was scored or skipped, and every gate holds."""
-        return self.status == "complete" and all(
-            v.outcome == "pass" for v in self.verdicts.values()
-        )
+        return self.status == "complete" and not self.broken_gates
 
     def score(self, name: str, metric: str, filter: str | None = None) -> Score:
         """A task's or group's score. `filter` is needed only where there are several."""

@@ -56,11 +56,11 @@ def _notices(run: RunResults, files: list[Path]) -> Iterator[str]:
 
 def _results_files(path: Path) -> list[Path]:
     """Newest first, and all in one folder."""
-    if os.path.isfile(path):  # noqa: PTH113  (pathlib raises on an overlong name)
+    if os.path.isfile(path):
         return [path]
-    if os.path.isdir(path):  # noqa: PTH112
+    if os.path.isdir(path):
         found = [file for depth in range(2) for file in path.glob("*/" * depth + "*.json")]
-    elif path.suffix == ".json" and os.path.isdir(path.parent):  # noqa: PTH112
+    elif path.suffix == ".json" and os.path.isdir(path.parent):
         # An output_path of x.json stands for x_<stamp>.json.
         found = [f for f in path.parent.glob("*.json") if f.stem.rpartition("_")[0] == path.stem]
     else:

@@ -115,17 +115,13 @@ class ResponseStore:
 
     def _key(self, request: Request) -> bytes:
         if isinstance(request, Generate):
-            kind, text = (
-                f"generate {_decoding_key(request.decoding)} {request.seed}",
-                request.prompt,
-            )
+            kind = f"generate {_decoding_key(request.decoding)} {request.seed}"
+            text = request.prompt
         elif isinstance(request, ScoreText):
             kind, text = "text", request.text
         else:
-            kind, text = (
-                f"continuation {len(request.context)}",
-                request.context + request.continuation,
-            )
+            kind = f"continuation {len(request.context)}"
+            text = request.context + request.continuation
         digest = self._model.copy()
         digest.update(f"{kind}\0{text}".encode(errors="surrogatepass"))
         return digest.digest()

@@ -8,7 +8,8 @@ from tabulate import tabulate
 
 from harness_runner.result_records import from_mapping
 from harness_runner.results import RunResults, TaskResult
-from harness_tasks import Breakdown, GroupScore, Score
+from harness_runner.words import label, number, printable, some_of
+from harness_tasks import Breakdown, Score
 
 _HEADERS = ("Task", "Version", "Shots", "Documents", "Filter", "Metric", "Value", "Stderr")
 _LEFT_ALIGNED = ("Task", "Filter", "Metric")
@@ -72,19 +73,19 @@ def _rows(
 
 def _breakdown(task: TaskResult, breakdown: Breakdown) -> str:
     keys = [(score.metric, score.filter) for score in task.scores]
-    labels = [metric if filter == "none" else f"{metric},{filter}" for metric, filter in keys]
-    rows, passing = [], Counter[str]()
+    labels = [label(*key) for key in keys]
+    rows, passing = [], Counter[tuple[str, str]]()
     for part in breakdown.slices:
         values = {(score.metric, score.filter): score.value for score in part.scores}
         name = part.label if part.label == part.value else f"{part.value:>2} {part.label}"
         rows.append([name, str(part.documents), number(part.majority)])
-        for key, label in zip(keys, labels, strict=True):
+        for key in keys:
             value = values.get(key)
             rows[-1].append(number(value))
-            passing[label] += value is not None and value >= (breakdown.pass_mark or 0)
+            passing[key] += value is not None and value >= (breakdown.pass_mark or 0)
     headers = [f"{task.name} by {breakdown.title}", "Documents", "Majority", *labels]
     if breakdown.pass_mark is not None:
-        reached = [f"{passing[label]} of {len(rows)}" for label in labels]
+        reached = [f"{passing[key]} of {len(rows)}" for key in keys]
         rows.append([f"Reaching {breakdown.pass_mark * 100:g}%", "", "", *reached])
     return markdown(headers, rows, ["left"] + ["right"] * (len(headers) - 1))
 
@@ -97,7 +98,9 @@ def _notes(run: RunResults) -> Iterator[str]:
         yield from (f"{task.name}: {note}" for note in _task_notes(task))
     if run.tasks and all(task.status == "skipped" for task in run.tasks.values()):
         yield "Every task was skipped, so nothing was measured."
-    yield from (_missing(group) for group in run.groups.values() if group.missing)
+    for group in run.groups.values():
+        if group.missing:
+            yield f"{group.name}: partial, without {some_of(group.missing, group.tasks)}."
     if any(task.documents < task.total_documents for task in run.tasks.values() if task.scores):
         yield "Scores from part of a dataset are not comparable with published ones."
     paths = {path for task in run.tasks.values() for path in task.counts.paths}
@@ -133,22 +136,9 @@ def _task_notes(task: TaskResult) -> Iterator[str]:
         yield f"the filter {name} found no answer for {missed} of {task.documents} documents."
 
 
-def _missing(group: GroupScore) -> str:
-    names = ", ".join(group.missing[:3]) + ", ..." * (len(group.missing) > 3)
-    share = f"{len(group.missing)} of its {len(group.tasks)} tasks"
-    return f"{group.name}: partial, without {share} ({names})."
-
-
-def number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.4f}"
-
-
 def markdown(headers: Sequence[str], rows: Sequence[Sequence[str]], align: Sequence[str]) -> str:
     def cells(row: Sequence[str]) -> list[str]:
-        # Slice names come from the data: they must not break the table or steer the terminal.
-        return [
-            "".join(c if c.isprintable() else " " for c in cell).replace("|", "\\|") for cell in row
-        ]
+        return [printable(cell).replace("|", "\\|") for cell in row]
 
     table = [cells(row) for row in rows]
     return tabulate(

@@ -2,6 +2,7 @@
 
 from harness_tasks.aggregations import Aggregation
 from harness_tasks.catalog import BUILTIN_SUITES, Catalog
+from harness_tasks.fields import Fields
 from harness_tasks.filters import Filter, Unextracted
 from harness_tasks.folders import Entry, task_files
 from harness_tasks.groups import Group, score_group
@@ -21,12 +22,13 @@ from harness_tasks.records import (
 )
 from harness_tasks.registry import BUILTINS, Registry
 from harness_tasks.scoring import Scorer
+from harness_tasks.seeding import seeded
 from harness_tasks.spec import TaskSpec
 from harness_tasks.summary import aggregator
 from harness_tasks.task import Task, load_task
 from harness_tasks.validation import Validation, validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BUILTINS",
     "BUILTIN_SUITES",
@@ -38,6 +40,7 @@ __all__ = [
     "Document",
     "Entry",
     "Example",
+    "Fields",
     "Filter",
     "Group",
     "GroupScore",
@@ -60,6 +63,7 @@ __all__ = [
     "may_report",
     "metric_names",
     "score_group",
+    "seeded",
     "task_files",
     "validate",
 ]

@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from harness_config import MissingDataError, suggest
+from harness_config import MissingDataError, TaskError, suggest
+from harness_tasks import yaml_file
 from harness_tasks.spec import TaskSpec
 from harness_tasks.splits import ParquetSplit
 
@@ -65,7 +64,7 @@ def _config_name(spec: TaskSpec, folder: Path, configs: dict[str, Any]) -> str:
 def _configs(card: Path, _modified: int) -> dict[str, Any]:
     front = _FRONT_MATTER.match(card.read_bytes())
     try:
-        listed = yaml.load(front[1], yaml.CSafeLoader)["configs"] if front else []
+        listed = yaml_file.parse(front[1], card)[0]["configs"] if front else []
         return {str(config["config_name"]): config for config in listed}
-    except (yaml.YAMLError, TypeError, KeyError, ValueError):
+    except (TaskError, TypeError, KeyError):
         return {}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness_config import ConfigError, TaskError, suggest
 from harness_tasks.folders import YAML_SUFFIXES, Entry, Folder, Scope, task_files
-from harness_tasks.members import Selection, merge, select_source
+from harness_tasks.members import Selection, select_source
 from harness_tasks.sources import Reader, Source
 
 BUILTIN_SUITES = (Path(__file__).parent / "task_suites").resolve()
@@ -19,7 +19,7 @@ class Catalog:
 
     def __init__(self, include_paths: Sequence[Path] = ()) -> None:
         for path in include_paths:
-            if not os.path.isdir(path):  # noqa: PTH112  (pathlib raises on an overlong name)
+            if not os.path.isdir(path):
                 raise ConfigError(f"no folder {path}", key="include_path")
         self._reader = Reader()
         self._folders: dict[Path, Folder] = {}
@@ -36,7 +36,7 @@ class Catalog:
             names = self._scope.entries()
             listed = "".join(f"\n  {name!r}{suggest(name, names)}" for name in unknown)
             raise TaskError(f"no task, group, tag or task file matches:{listed}", key="tasks")
-        return merge(part for parts in found.values() for part in parts)
+        return Selection.merged(part for parts in found.values() for part in parts)
 
     def select_file(self, path: Path) -> Selection:
         """What one file defines: nothing, if it is only there to be included."""
@@ -48,7 +48,7 @@ class Catalog:
                 if near := suggest(key, ("task", "group", "family")) * (key not in _NEAR_TASK):
                     raise source.error(f"unknown key{near}", key)
             raise source.error("has no `task` key, and no other file includes it")
-        return merge(select_source(definition, scope) for definition in definitions)
+        return Selection.merged(select_source(definition, scope) for definition in definitions)
 
     def _match(self, pattern: str) -> list[Selection]:
         if "\0" in pattern:
@@ -56,7 +56,7 @@ class Catalog:
         is_path = os.sep in pattern or pattern.lower().endswith(YAML_SUFFIXES)
         if not is_path and (sources := self._named(pattern)):
             return [select_source(source, self._scope) for source in sources]
-        parts = map(self.select_file, _files_matching(os.path.expanduser(pattern)))  # noqa: PTH111
+        parts = map(self.select_file, _files_matching(os.path.expanduser(pattern)))
         return [part for part in parts if part.tasks]
 
     def _named(self, pattern: str) -> list[Source]:
@@ -87,10 +87,10 @@ def _is_template(source: Source, scope: Scope) -> bool:
 
 
 def _files_matching(pattern: str) -> Iterable[Path]:
-    if os.path.isfile(pattern):  # noqa: PTH113
+    if os.path.isfile(pattern):
         return [Path(pattern)]
     is_folder = os.path.isdir  # pathlib raises on an overlong name
-    matches = [pattern] if is_folder(pattern) else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+    matches = [pattern] if is_folder(pattern) else sorted(glob.glob(pattern, recursive=True))
     files = []
     for match in matches:
         if is_folder(match):

@@ -3,7 +3,6 @@
 from harness_config import TaskError
 from harness_tasks import templates
 from harness_tasks.fields import Fields
-from harness_tasks.functions import functions_in
 from harness_tasks.graders import build_graders
 from harness_tasks.pipelines import Pipeline
 from harness_tasks.registry import Registry
@@ -21,7 +20,7 @@ def check_spec(spec: TaskSpec, registry: Registry) -> list[str]:
     for index in range(len(spec.pipelines)):
         Pipeline(spec, index, registry)
     warnings = [*spec.warnings, *build_graders(spec, registry)[1]]
-    for function, keys in functions_in(dict(spec.source.values)):
+    for function, keys in spec.functions:
         try:
             warnings += function.check()
         except TaskError as error:

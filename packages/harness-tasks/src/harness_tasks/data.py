@@ -9,7 +9,6 @@ from typing import Any
 from harness_config import EvaluatorConfig, MissingDataError
 from harness_tasks import hub
 from harness_tasks.cards import has_card, parquet_splits
-from harness_tasks.documents import seeded
 from harness_tasks.functions import Function
 from harness_tasks.options import read_options, signature
 from harness_tasks.schema import Invalid
@@ -55,7 +54,7 @@ def open_local_data(spec: TaskSpec, config: EvaluatorConfig) -> Splits | None:
         return {spec.eval_split: _own_split(spec, spec.data_format, found, kwargs)}
     for folder in (base / path for base in _bases(spec, config, "dataset_path")):
         # The folder of a task that has its dataset's name is not that dataset.
-        if os.path.isdir(folder) and not _holds_only_tasks(folder):  # noqa: PTH112
+        if os.path.isdir(folder) and not _holds_only_tasks(folder):
             return (not kwargs and parquet_splits(spec, folder)) or _by_datasets(
                 spec, folder, kwargs
             )
@@ -86,7 +85,7 @@ def _holds_only_tasks(folder: Path) -> bool:
 
 def _custom(spec: TaskSpec, code: Function, config: EvaluatorConfig) -> Splits:
     keywords = {**spec.metadata, **config.model_args, **spec.dataset_kwargs, **config.metadata}
-    with seeded(code, config.seed):
+    with code.running(config.seed):
         parameters = signature(code.target).parameters
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
             keywords = {key: value for key, value in keywords.items() if key in parameters}
@@ -134,7 +133,7 @@ def _matches(base: Path, pattern: str) -> list[Path]:
     if "\0" in pattern:
         return []
     for candidate in (glob.escape(pattern), pattern):
-        names = sorted(glob.glob(candidate, root_dir=base, recursive=True))  # noqa: PTH207
+        names = sorted(glob.glob(candidate, root_dir=base, recursive=True))
         if files := [base / name for name in names if (base / name).is_file()]:
             return files
     return []

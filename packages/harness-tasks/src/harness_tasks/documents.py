@@ -1,12 +1,10 @@
 """A task's documents: its splits after process_docs and process_doc."""
 
-import random
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from harness_config import EvaluatorConfig, Seeds, suggest
+from harness_config import EvaluatorConfig, suggest
 from harness_tasks.blame import each_document
 from harness_tasks.functions import Function
 from harness_tasks.records import Document
@@ -72,12 +70,12 @@ class Documents:
         split, what = self.split(name), f"the split {name!r}"
         if code := layout.process_docs:
             dataset = split.dataset()
-            with seeded(code, self._seeds), _no_progress_bars():
+            with code.running(self._seeds), _no_progress_bars():
                 docs = self._checked(list(code(dataset)), what, "process_docs")
         else:
             docs = self._checked(split.rows(), what)
         if change := layout.process_doc:
-            with seeded(change, self._seeds):
+            with change.running(self._seeds):
                 rows = enumerate(docs)
                 return each_document(self._spec, lambda d: {**d, **change(d)}, rows, "process_doc")
         return docs
@@ -89,24 +87,6 @@ class Documents:
         if not all(type(doc) is dict or isinstance(doc, Mapping) for doc in docs):
             raise self._spec.error(f"expected a mapping for each document in {what}", *keys)
         return list(docs)
-
-
-@contextmanager
-def seeded(code: Function, seeds: Seeds) -> Iterator[None]:
-    """Run code that may shuffle with the global generators, the same way in every process."""
-    code.target  # noqa: B018  (importing it may import NumPy)
-    numpy = sys.modules.get("numpy")
-    state, numpy_state = random.getstate(), numpy and numpy.random.get_state()
-    random.seed(seeds.random)
-    if numpy:
-        numpy.random.seed(seeds.numpy)
-    try:
-        with code.blamed():
-            yield
-    finally:
-        random.setstate(state)
-        if numpy:
-            numpy.random.set_state(numpy_state)
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from typing import Any
 
 import attrs
 
-from harness_config import HarnessError, TaskError, suggest
+from harness_config import HarnessError, Seeds, TaskError, suggest
+from harness_tasks.seeding import seeded
 
 # With any of these, a module may define names that its text does not show.
 _DYNAMIC = frozenset({"*", "globals", "locals", "setattr", "__getattr__"})
@@ -44,7 +45,7 @@ class Function:
     def file(self) -> Path | None:
         """The module's file beside the YAML. Without one, the module is an installed one."""
         file = self.folder / f"{self.module.replace('.', '/')}.py"
-        return file if os.path.isfile(file) else None  # noqa: PTH113  (pathlib raises on an overlong name)
+        return file if os.path.isfile(file) else None
 
     def check(self) -> list[str]:
         """Refuse a target that does not exist, running nothing. Returns warnings."""
@@ -79,6 +80,13 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with self.blamed():
             return self.target(*args, **kwargs)
+
+    @contextmanager
+    def running(self, seeds: Seeds) -> Iterator[None]:
+        """For code that may shuffle: it does so in the same way in every process."""
+        _ = self.target  # Its import, which happens only once, may draw numbers too.
+        with seeded(seeds), self.blamed():
+            yield
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -51,11 +51,6 @@ class Group:
     def version(self) -> str | None:
         return version_in(self.metadata)
 
-    def to_dict(self) -> dict[str, Any]:
-        keys = {"group": self.name, "group_alias": self.alias, "task": self.members}
-        rest = {"aggregate_metric_list": self.averages, "metadata": self.metadata}
-        return dict(schema.plain(keys | rest))
-
 
 def read_group(source: Source, members: tuple[str, ...], tasks: Sequence[TaskSpec]) -> Group:
     values = {key: source.values.get(key) for key in attrs.fields_dict(_GroupKeys)}

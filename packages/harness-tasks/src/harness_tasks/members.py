@@ -1,6 +1,7 @@
 """Expands groups into their tasks, and joins selections."""
 
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 import attrs
 
@@ -19,42 +20,35 @@ class Selection:
     tasks: tuple[TaskSpec, ...] = ()
     groups: tuple[Group, ...] = ()
 
+    @classmethod
+    def merged(cls, parts: Iterable[Self]) -> Self:
+        """Each task and group once. Results are filed by name, so a name cannot mean two things."""
+        tasks: dict[str, TaskSpec] = {}
+        groups: dict[str, Group] = {}
+        for part in parts:
+            for spec in part.tasks:
+                first = tasks.setdefault(spec.name, spec)
+                if first is not spec and first != spec:
+                    _refuse_conflict(first, spec)
+                    tasks[spec.name] = first if first.alias else spec
+            for group in part.groups:
+                if (other := groups.setdefault(group.name, group)).path != group.path:
+                    raise TaskError(
+                        f"{other.path} defines the group {group.name!r} too", file=group.path
+                    )
+        return cls(tuple(tasks.values()), tuple(groups.values()))
+
 
 def select_source(source: Source, scope: Scope) -> Selection:
     return _Expansion(scope).select(source, Source(source.path), ())
 
 
-def merge(parts: Iterable[Selection]) -> Selection:
-    """Each task and group once. Results are filed by name, so one name cannot mean two things."""
-    tasks: dict[str, TaskSpec] = {}
-    groups: dict[str, Group] = {}
-    for part in parts:
-        for spec in part.tasks:
-            first = tasks.setdefault(spec.name, spec)
-            if first is not spec and first != spec:
-                _refuse_conflict(first, spec)
-                tasks[spec.name] = first if first.alias else spec
-        for group in part.groups:
-            if (other := groups.setdefault(group.name, group)).path != group.path:
-                raise TaskError(
-                    f"{other.path} defines the group {group.name!r} too", file=group.path
-                )
-    return Selection(tuple(tasks.values()), tuple(groups.values()))
-
-
 def _refuse_conflict(first: TaskSpec, second: TaskSpec) -> None:
-    for field in attrs.fields(TaskSpec):
-        key = field.name
-        if (
-            field.eq
-            and key not in ("task_alias", "tag")
-            and getattr(first, key) != getattr(second, key)
-        ):
-            other = first.source.file_of(key)
-            problem = (
-                f"the task {first.name!r} is selected twice, and {other} sets this differently"
-            )
-            raise second.error(f"{problem}; rename one, or run them apart", key)
+    for key in (field.name for field in attrs.fields(TaskSpec) if field.eq):
+        if key not in ("task_alias", "tag") and getattr(first, key) != getattr(second, key):
+            twice, other = f"the task {first.name!r} is selected twice", first.source.file_of(key)
+            problem = f"{twice}, and {other} sets this differently; rename one, or run them apart"
+            raise second.error(problem, key)
 
 
 @attrs.define
@@ -79,7 +73,7 @@ class _Expansion:
         for member, own in self._members(source):
             members.append(member.name)
             parts.append(self.select(member, inherited.updated(own), chain))
-        below = merge(parts)
+        below = Selection.merged(parts)
         group = read_group(source, tuple(dict.fromkeys(members)), below.tasks)
         return Selection(below.tasks, (group, *below.groups))
 

@@ -166,7 +166,7 @@ class Reader:
         folder = source.file_of("include").parent
         if (folder, name) not in self._resolved:
             path = Path(os.path.realpath(folder / name))
-            if not os.path.isfile(path):  # noqa: PTH113  (pathlib raises on an overlong name)
+            if not os.path.isfile(path):
                 near = suggest(name, (file.name for file in folder.iterdir()))
                 raise source.error(f"no file {path}{near}", "include")
             self._resolved[folder, name] = path

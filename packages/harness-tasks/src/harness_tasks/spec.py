@@ -8,7 +8,7 @@ import attrs
 from harness_config import TaskError
 from harness_config.secrets import redact
 from harness_tasks import schema
-from harness_tasks.functions import Function
+from harness_tasks.functions import Function, functions_in
 from harness_tasks.schema import Invalid
 from harness_tasks.sources import Key, Source
 
@@ -196,6 +196,15 @@ class TaskSpec(Layout):
         greedy = {"temperature": 0.0, "do_sample": False, "max_gen_toks": 256}
         own = greedy if self.generation_kwargs is None else self.generation_kwargs
         return {**own, "until": own.get("until", [self.fewshot_delimiter])}
+
+    @property
+    def functions(self) -> list[tuple[Function, tuple[Key, ...]]]:
+        """Each `!function`, with the keys that lead to it."""
+        return list(functions_in(dict(self.source.values)))
+
+    @property
+    def code_files(self) -> set[Path]:
+        return {function.file for function, _ in self.functions if function.file}
 
     def error(self, problem: str, *keys: Key, kind: type[TaskError] = TaskError) -> TaskError:
         return self.source.error(problem, *keys, kind=kind)

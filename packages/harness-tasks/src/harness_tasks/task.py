@@ -12,31 +12,35 @@ from harness_tasks.checks import check_spec
 from harness_tasks.data import open_data
 from harness_tasks.documents import Documents
 from harness_tasks.fields import Fields
-from harness_tasks.functions import functions_in
 from harness_tasks.picking import Sampler, pick_documents
 from harness_tasks.prompts import Prompter, Turn
 from harness_tasks.records import ChatTemplate, Document, Example
 from harness_tasks.registry import Registry
 from harness_tasks.spec import TaskSpec
 from harness_tasks.splits import Split
+from harness_tasks.targets import target_warnings
 from harness_tasks.templates import no_column
 
 
 def load_task(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> "Task":
-    check_spec(spec, registry)
+    warnings = check_spec(spec, registry)
     if spec.unsafe_code and not config.confirm_run_unsafe_code:
         problem = f"{spec.name} runs code that the model writes; set confirm_run_unsafe_code"
         raise spec.error(problem, "unsafe_code")
     # A scorer that cannot be imported should fail now, not after inference.
-    for function, keys in functions_in(dict(spec.source.values)):
+    for function, keys in spec.functions:
         if keys[0] != "doc_to_decontamination_query" and not callable(function.target):
             raise spec.error(f"{function.reference} is not a function", *keys)
-    return Task(spec, config, open_data(spec, config))
+    return Task(spec, config, open_data(spec, config), warnings)
 
 
 class Task:
     def __init__(
-        self, spec: TaskSpec, config: EvaluatorConfig, splits: Mapping[str, Split]
+        self,
+        spec: TaskSpec,
+        config: EvaluatorConfig,
+        splits: Mapping[str, Split],
+        warnings: Sequence[str] = (),
     ) -> None:
         self.spec, self._config = spec, config
         self.documents = Documents(spec, config, splits)
@@ -46,7 +50,7 @@ class Task:
         self.generation_kwargs = spec.generation
 
         first = self.documents.of(spec.eval_split)[0]
-        self.warnings = Fields(spec).check_literals(first)
+        self._warnings = [*warnings, *Fields(spec).check_literals(first)]
         if spec.breakdown and spec.breakdown.column not in first:
             raise spec.error(no_column(spec.breakdown.column, first), "breakdown")
         # As in lm-eval, the first document decides what shape the others have.
@@ -59,8 +63,7 @@ class Task:
     def data_hash(self) -> str:
         """Changes with the data in use, and with the Python files that the task names."""
         digest = hashlib.sha256(self.documents.digest(self._has_examples).encode())
-        files = {function.file for function, _ in functions_in(dict(self.spec.source.values))}
-        for text in sorted(file.read_bytes() for file in files if file):
+        for text in sorted(file.read_bytes() for file in self.spec.code_files):
             digest.update(text)
         return digest.hexdigest()
 
@@ -102,6 +105,10 @@ class Task:
 
         shots = self._shots(prompter, split, ids) if self._has_examples else [[]] * len(ids)
         return each_document(self.spec, example, zip(ids, ids, shots, strict=True))
+
+    def warnings(self, targets: Mapping[int, object]) -> list[str]:
+        """About its files, and about these documents' targets."""
+        return self._warnings + target_warnings(self.spec, self._config, targets)
 
     def target(self, doc: Document) -> Any:
         """The document's target, refused here if it could not be scored."""

@@ -1,7 +1,6 @@
 """Checks a task without a model or a network: its files, then its data if that is on this disk."""
 
 import math
-import re
 from collections.abc import Mapping
 
 import attrs
@@ -9,10 +8,9 @@ import attrs
 from harness_config import EvaluatorConfig, MissingDataError
 from harness_tasks.blame import each_document
 from harness_tasks.catalog import BUILTIN_SUITES
-from harness_tasks.checks import check_spec, stop_strings
+from harness_tasks.checks import check_spec
 from harness_tasks.data import open_cached_data, open_local_data
 from harness_tasks.documents import Documents
-from harness_tasks.functions import functions_in
 from harness_tasks.picking import pick_documents
 from harness_tasks.registry import Registry
 from harness_tasks.spec import TaskSpec
@@ -41,7 +39,7 @@ def validate(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Val
 def _check_data(spec: TaskSpec, config: EvaluatorConfig) -> tuple[bool, list[str]]:
     foreign = [
         function
-        for function, keys in functions_in(dict(spec.source.values))
+        for function, keys in spec.functions
         if keys[0] in _PROMPT_KEYS
         and not (function.file and function.file.resolve().is_relative_to(BUILTIN_SUITES))
     ]
@@ -71,52 +69,4 @@ def _check_documents(
     task.build(ids[:1])
     ids = ids[:: math.ceil(len(ids) / _MAX_TARGETS)]
     targets = each_document(spec, task.target, ((i, docs[i]) for i in ids))
-    return task.warnings + target_warnings(spec, config, dict(zip(ids, targets, strict=True)))
-
-
-def target_warnings(
-    spec: TaskSpec, config: EvaluatorConfig, targets: Mapping[int, object]
-) -> list[str]:
-    """What makes these targets, by document, impossible to match."""
-    if spec.output_type != "generate_until" or spec.doc_to_choice is not None:
-        return []
-    return _unreachable_targets(spec, config, targets) + _padded_targets(spec, targets)
-
-
-def _padded_targets(spec: TaskSpec, targets: Mapping[int, object]) -> list[str]:
-    """A stray space in a cell cannot be seen, and makes every reply wrong."""
-    padded = [(i, t) for i, t in targets.items() if isinstance(t, str) and t != t.strip()]
-    if not spec.data_format or len(padded) in (0, len(targets)):
-        return []
-    doc_id, text = padded[0]
-    return [
-        f"the target {text!r:.60} of document {doc_id} starts or ends with white space, unlike "
-        f"others ({len(padded):,} of {len(targets):,}); `|trim` in doc_to_target removes it"
-    ]
-
-
-def _unreachable_targets(
-    spec: TaskSpec, config: EvaluatorConfig, targets: Mapping[int, object]
-) -> list[str]:
-    """A reply ends at a stop string, so it cannot equal a target that holds one."""
-    until = config.gen_kwargs.get("until", spec.generation["until"])
-    stops = [stop for stop in stop_strings(until) if stop and isinstance(stop, str)]
-    matching = [metric for metric in spec.metrics if metric.metric == "exact_match"]
-    if not matching and not spec.process_results:
-        return []  # Another metric may not compare the two at all.
-    ignored = [p for metric in matching for p in metric.options.get("regexes_to_ignore") or ()]
-    blocked = []
-    for doc_id, target in targets.items():
-        texts = [str(one) for one in (target if isinstance(target, list) else [target])]
-        for pattern in () if spec.process_results else ignored:
-            texts = [re.sub(pattern, "", text) for text in texts]
-        if texts and all(any(stop in text for stop in stops) for text in texts):
-            blocked.append((doc_id, texts[0]))
-    if not blocked:
-        return []
-    doc_id, text = blocked[0]
-    stop = next(stop for stop in stops if stop in text)
-    return [
-        f"no reply can match the target {text!r:.60} of document {doc_id}, as it holds the stop "
-        f"string {stop!r} ({len(blocked):,} of {len(targets):,} targets checked are like this)"
-    ]
+    return task.warnings(dict(zip(ids, targets, strict=True)))

@@ -7,7 +7,7 @@ from typing import Any, Self
 import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, suggest
-from harness_models.arguments import read_arguments, refuse_unknown
+from harness_models.arguments import read_arguments, refuse_unknown, refuse_unsupported
 from harness_models.tokenizer import TokenArguments
 
 TOKENIZER_FILES = ("tokenizer", "revision", "use_fast_tokenizer", "trust_remote_code")
@@ -58,8 +58,7 @@ class ServerArguments(TokenArguments):
         if hosted and not any(map(given.get, ("api_key", "api_key_env", "header"))):
             given["api_key_env"] = "OPENAI_API_KEY"
         arguments, others = read_arguments(cls, given)
-        for name in _REFUSED.keys() & others:
-            raise _bad(name, f"not supported: {_REFUSED[name]}")
+        refuse_unsupported(others, _REFUSED)
         refuse_unknown(others, [*attrs.fields_dict(cls), *_ALIASES], under="model_args")
         return arguments
 

@@ -60,7 +60,7 @@ class CompletionsBackend(TokenBackend):
             fields["prompt"] = fields["prompt"][0]
             if exact:
                 fields |= {"return_token_ids": True, "stop_token_ids": sorted(job.end_tokens)}
-                decode = partial(_decode, job)
+                decode = job.text_of
             orders.append(Order(fields, job.decoding, job.seed, job.reader, job.truncated, decode))
         return self._writer.write(orders)
 
@@ -124,7 +124,3 @@ class CompletionsBackend(TokenBackend):
             " --enable-tokenizer-info-endpoint, or set tokenizer_backend=none to generate only",
             key="model_args.tokenizer",
         )
-
-
-def _decode(job: GenerateJob, tokens: Sequence[int]) -> str:
-    return job.tokenizer.decode(tokens[:-1] if tokens[-1] in job.end_tokens else tokens)

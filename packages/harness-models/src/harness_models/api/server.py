@@ -74,10 +74,8 @@ class Server:
             cards = {str(card["id"]): card for card in listing["data"]}
         except (TypeError, KeyError):
             return ModelCard()
-        name, is_vllm = (
-            self.arguments.model,
-            any(c.get("owned_by") == "vllm" for c in cards.values()),
-        )
+        name = self.arguments.model
+        is_vllm = any(card.get("owned_by") == "vllm" for card in cards.values())
         if name not in cards and is_vllm:
             problem = f"{self.address.root} serves only {', '.join(cards)}{suggest(name, cards)}"
             raise ModelError(problem, key="model_args.model")

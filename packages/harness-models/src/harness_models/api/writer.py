@@ -11,7 +11,7 @@ from harness_models.api.server import Server
 from harness_models.arguments import refuse_unknown
 from harness_models.decoding import SETTING_NAMES, Decoding
 from harness_models.replies import THINK_START, ReplyReader
-from harness_models.requests import Failure, Generate, Reply, Request
+from harness_models.requests import Failure, Reply, Request, decodings_of
 
 if TYPE_CHECKING:
     from harness_models.api.connection import Caller
@@ -52,7 +52,7 @@ class Writer:
         known = [*SETTING_NAMES, *_SETTINGS]
         known += _CHAT_SETTINGS if server.chat else ()
         known += () if server.hosted else _LOCAL_SETTINGS
-        for decoding in {r.decoding for r in requests if isinstance(r, Generate)}:
+        for decoding in decodings_of(requests):
             refuse_unknown(decoding.extra, known, under="gen_kwargs")
             if not isinstance(decoding.extra.get("extra_body", {}), Mapping):
                 raise ConfigError("expected a mapping", key="gen_kwargs.extra_body")

@@ -29,7 +29,6 @@ class HFArguments(TokenArguments):
     engine: bool = True
 
 
-# lm-eval's arguments that have no counterpart here, with what to do instead.
 REFUSED = {
     "batch_size": "set the top-level batch_size",
     "max_batch_size": "set the top-level max_batch_size",

@@ -12,13 +12,13 @@ import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, require_extra
 from harness_config.secrets import redact
-from harness_models.arguments import read_arguments, refuse_unknown
+from harness_models.arguments import read_arguments, refuse_unknown, refuse_unsupported
 from harness_models.backend import ModelIdentity
 from harness_models.checkpoints import Checkpoint, find_checkpoint
 from harness_models.decoding import SETTING_NAMES
 from harness_models.hf.arguments import REFUSED, HFArguments
 from harness_models.jobs import GenerateJob, JobMaker, ScoreJob
-from harness_models.requests import Failure, Generate, Reply, Request
+from harness_models.requests import Failure, Reply, Request, decodings_of
 from harness_models.token_backend import Scored, TokenBackend
 from harness_models.tokenizer import Tokenizer
 
@@ -37,8 +37,7 @@ class HFBackend(TokenBackend):
         super().__init__(config)
         require_extra("torch", needed_by="model: hf", install="torch accelerate")
         arguments, self._passed_on = read_arguments(HFArguments, config.model_args)
-        for name in REFUSED.keys() & self._passed_on:
-            raise ConfigError(f"not supported: {REFUSED[name]}", key=f"model_args.{name}")
+        refuse_unsupported(self._passed_on, REFUSED)
         if arguments.peft:
             require_extra("peft", needed_by="model_args.peft")
         self._arguments = attrs.evolve(
@@ -58,7 +57,7 @@ class HFBackend(TokenBackend):
         super().check(requests)
         self._loader.check()
         known = [*SETTING_NAMES, *vars(GenerationConfig()).keys() - _NOT_SETTINGS]
-        for decoding in {r.decoding for r in requests if isinstance(r, Generate)}:
+        for decoding in decodings_of(requests):
             refuse_unknown(decoding.extra, known, under="gen_kwargs")
             if decoding.temperature and decoding.extra.get("num_beams", 1) > 1:
                 raise ConfigError("cannot be combined with sampling", key="gen_kwargs.num_beams")

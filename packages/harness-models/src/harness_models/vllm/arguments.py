@@ -6,10 +6,9 @@ from typing import Any
 import attrs
 
 from harness_config import ConfigError
-from harness_models.arguments import read_arguments
+from harness_models.arguments import read_arguments, refuse_unsupported
 from harness_models.tokenizer import TokenArguments
 
-# lm-eval's arguments that have no counterpart here, with what to do instead.
 _REFUSED = {
     "batch_size": "set the top-level batch_size",
     "max_batch_size": "set the top-level max_batch_size",
@@ -40,8 +39,7 @@ class VLLMArguments(TokenArguments):
 def read_vllm_arguments(given: Mapping[str, Any]) -> tuple[VLLMArguments, dict[str, Any]]:
     arguments, others = read_arguments(VLLMArguments, given)
     others = {k: v for k, v in others.items() if k not in _ALREADY_SO or v != _ALREADY_SO[k]}
-    for name in _REFUSED.keys() & others:
-        raise ConfigError(f"not supported: {_REFUSED[name]}", key=f"model_args.{name}")
+    refuse_unsupported(others, _REFUSED)
     for name in ("max_length", "max_model_len"):
         if (length := getattr(arguments, name)) is not None and length < 4:
             raise ConfigError(f"expected 4 or more, got {length}", key=f"model_args.{name}")

@@ -16,7 +16,7 @@ from harness_models.checkpoints import Checkpoint, find_checkpoint
 from harness_models.decoding import SETTING_NAMES
 from harness_models.echo import echo_job_maker
 from harness_models.jobs import GenerateJob, JobMaker, ScoreJob
-from harness_models.requests import Failure, Generate, Reply, Request
+from harness_models.requests import Failure, Reply, Request, decodings_of
 from harness_models.token_backend import Scored, TokenBackend
 from harness_models.tokenizer import Tokenizer
 from harness_models.vllm.arguments import read_vllm_arguments
@@ -62,7 +62,7 @@ class VLLMBackend(TokenBackend):
 
     def check(self, requests: Sequence[Request]) -> None:
         super().check(requests)
-        for decoding in {r.decoding for r in requests if isinstance(r, Generate)}:
+        for decoding in decodings_of(requests):
             refuse_unknown(decoding.extra, [*SETTING_NAMES, *_SETTINGS], under="gen_kwargs")
             self._engine.check(decoding)
 

@@ -9,8 +9,7 @@ from harness_runner.commands import ExitCode
 from harness_runner.extensions import Extensions
 from harness_runner.layout import write_atomically
 from harness_runner.sample_records import to_builtin
-from harness_runner.seeding import seeded
-from harness_tasks import load_task
+from harness_tasks import load_task, seeded
 
 FORMAT_VERSION = 1
 

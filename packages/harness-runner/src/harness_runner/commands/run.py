@@ -34,10 +34,8 @@ def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
 
 def show(results: RunResults) -> int:
     print(make_table(results))
-    failed = [verdict for verdict in results.verdicts.values() if verdict.outcome != "pass"]
-    for verdict in failed:
+    for verdict in results.broken_gates:
         print(f"\n{verdict.message}")
-    outcomes = {verdict.outcome for verdict in failed}
-    return next(
-        (code for outcome, code in _WORST_FIRST.items() if outcome in outcomes), ExitCode.OK
-    )
+    outcomes = {verdict.outcome for verdict in results.broken_gates}
+    codes = (code for outcome, code in _WORST_FIRST.items() if outcome in outcomes)
+    return next(codes, ExitCode.OK)

@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from harness_runner.comparison import label
 from harness_runner.comparison.documents import SamplePair
 from harness_runner.comparison.statistics import Aggregate, McNemar, Test, averaged, paired_test
 from harness_runner.results import Sample, TaskResult
+from harness_runner.words import label
 from harness_tasks import BUILTINS, Breakdown, Score
 
 Key = tuple[str, str]

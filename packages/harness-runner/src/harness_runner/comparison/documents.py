@@ -8,6 +8,7 @@ import attrs
 
 from harness_runner.results import Sample, TaskResult
 from harness_runner.sample_records import to_builtin
+from harness_runner.words import documents
 from harness_tasks import Example
 
 SamplePair = tuple[Sample, Sample]
@@ -45,10 +46,6 @@ def match(before: TaskResult, after: TaskResult) -> Matching:
             where = f"in document {doc_id}, {_first_change(str(old), str(new))}"
             mismatches.append(f"the {kind} differs for {documents(len(cases))}: {where}")
     return Matching(pairs, mismatches)
-
-
-def documents(count: int) -> str:
-    return f"{count:,} document" + "s" * (count != 1)
 
 
 def _differences(old: Example, new: Example) -> dict[str, tuple[Any, Any]]:

@@ -12,7 +12,8 @@ from harness_runner.comparison.changes import Change, Flip
 from harness_runner.comparison.runs import Compared, agreement
 from harness_runner.comparison.shown import flip_lines, interval_of
 from harness_runner.results import RunResults
-from harness_runner.table import markdown, number
+from harness_runner.table import markdown
+from harness_runner.words import number, printable
 
 FORMAT_VERSION = 1
 _FLIPS_SHOWN = 3
@@ -83,17 +84,13 @@ class _Page:
                 lines = itertools.chain(*(flip_lines(f, change, "A", other) for f in shown))
                 yield self.text(f"{way.title()} in {other} by {change.label}, for example:")
                 # Four spaces make a code block, which nothing inside can close.
-                yield "\n".join(f"    {_printable(line)}" for line in lines)
+                yield "\n".join(f"    {printable(line)}" for line in lines)
 
     def bullets(self, lines: Sequence[str]) -> str:
         return "\n".join("- " * self.markup + self.text(line) for line in lines)
 
     def text(self, text: str) -> str:
-        return _printable(text.translate(_MARKDOWN_SIGNS) if self.markup else text)
-
-
-def _printable(text: str) -> str:
-    return "".join(sign if sign.isprintable() else " " for sign in text)
+        return printable(text.translate(_MARKDOWN_SIGNS) if self.markup else text)
 
 
 def _notes(one: Compared) -> list[str]:

@@ -16,8 +16,10 @@ from harness_runner.comparison.changes import (
     unpaired_change,
     valued,
 )
-from harness_runner.comparison.documents import SamplePair, documents, match
+from harness_runner.comparison.documents import SamplePair, match
+from harness_runner.comparison.scoring import scoring_differences
 from harness_runner.results import RunResults, TaskResult
+from harness_runner.words import documents
 from harness_tasks import GroupScore
 
 
@@ -69,7 +71,8 @@ def _task(name: str, before: TaskResult | None, after: TaskResult | None, slices
     measures = measures_of(before, after)
     if not (before.samples and after.samples):
         note = "no intervals, and the documents may differ: save both runs with log_samples"
-        return Compared(name=name, changes=task_changes(measures, ()), notes=[note])
+        notes = [note, *scoring_differences(before, after)]
+        return Compared(name=name, changes=task_changes(measures, ()), notes=notes)
     matching = match(before, after)
     if not matching.pairs:
         return Compared(name=name, notes=[*matching.mismatches, "no document is in both runs"])
@@ -88,6 +91,7 @@ def _task(name: str, before: TaskResult | None, after: TaskResult | None, slices
 def _score_notes(
     before: TaskResult, after: TaskResult, changes: Mapping[Key, Change]
 ) -> Iterator[str]:
+    yield from scoring_differences(before, after)
     for metric, filter in sorted(valued(before.scores).keys() ^ valued(after.scores).keys()):
         yield f"only one run has {metric}" + f" with the filter {filter}" * (filter != "none")
     for change in changes.values():

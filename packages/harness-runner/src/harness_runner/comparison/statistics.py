@@ -146,9 +146,8 @@ def score_interval(value: float, stderr: float, documents: int) -> tuple[float, 
     if documents > 1 and spread >= 0 and math.isclose(stderr**2 * (documents - 1), spread):
         pull = _Z**2 / documents
         reach = math.sqrt(pull * (spread + pull / 4))
-        return max(value + pull / 2 - reach, 0) / (1 + pull), (value + pull / 2 + reach) / (
-            1 + pull
-        )
+        centre = value + pull / 2
+        return max(centre - reach, 0) / (1 + pull), (centre + reach) / (1 + pull)
     return value - _Z * stderr, value + _Z * stderr
 
 

@@ -8,6 +8,7 @@ from harness_runner.gates.bounds import check_bound, no_score
 from harness_runner.gates.findings import Finding, verdict_of
 from harness_runner.gates.rules import read_rules
 from harness_runner.results import RunResults, TaskResult, Verdict
+from harness_runner.words import some_of
 from harness_tasks import Group, Registry, Score, Selection
 
 if TYPE_CHECKING:
@@ -61,9 +62,9 @@ class Gates:
             ran = [task for task in missing if task in run.tasks]
             demanded = name in self._rules and any(task in run.tasks for task in group.tasks)
             if demanded or self._in_baseline(ran):
-                share = f"{len(missing)} of its {len(group.tasks)} tasks"
-                listed = ", ".join(missing[:3]) + ", ..." * (len(missing) > 3)
-                yield Finding("error", f"has a gate, but no score from {share} ({listed})")
+                yield Finding(
+                    "error", f"has a gate, but no score from {some_of(missing, group.tasks)}"
+                )
             return
         assert scored
         members = [(self._specs[task], run.tasks[task]) for task in group.tasks]

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, OutputError
-from harness_runner.comparison import label
 from harness_runner.comparison.changes import (
     Change,
     Key,
@@ -15,13 +14,15 @@ from harness_runner.comparison.changes import (
     task_changes,
     valued,
 )
-from harness_runner.comparison.documents import documents, match
+from harness_runner.comparison.documents import match
+from harness_runner.comparison.scoring import scoring_differences
 from harness_runner.comparison.shown import flip_lines, interval_of
 from harness_runner.comparison.statistics import Aggregate
 from harness_runner.gates.findings import ROUNDING, Finding
 from harness_runner.gates.rules import Rule
 from harness_runner.results import RunResults, TaskResult
 from harness_runner.saved import load_run
+from harness_runner.words import documents, label
 from harness_tasks import Group, Registry, Score, TaskSpec, aggregation_name, aggregator
 
 _FLIPS_SHOWN = 3
@@ -71,6 +72,8 @@ class Baseline:
         matching = match(before, result)
         if matching.mismatches:
             return Stale([*matching.mismatches, *self._changed_settings(before, result)])
+        if differences := scoring_differences(before, result):
+            return Stale([*differences, "`harness rescore` scores the baseline's replies anew"])
 
         def aggregate(metric: str) -> Aggregate | None:
             is_mean = aggregation_name(spec, metric, self.registry) in ("mean", "nanmean")

@@ -25,7 +25,7 @@ def evaluate_in_test(
         print(make_table(results))
         for name, task in results.tasks.items():
             test.user_properties += [(f"{name}/{k}", v) for k, v in score_properties(task.scores)]
-        message = "\n\n".join(v.message for v in results.verdicts.values() if v.outcome != "pass")
+        message = "\n\n".join(verdict.message for verdict in results.broken_gates)
     if message:
         pytest.fail(message, pytrace=False)
     if all(task.status == "skipped" for task in results.tasks.values()):

@@ -15,7 +15,6 @@ from harness_runner import checks
 from harness_runner.extensions import Extensions
 from harness_runner.logs import showing_logs
 from harness_tasks import BUILTIN_SUITES, Catalog, Registry, Selection
-from harness_tasks.members import merge
 
 if TYPE_CHECKING:
     from harness_runner.evaluator import Evaluator
@@ -60,7 +59,7 @@ class Shared:
 
     def settle(self) -> None:
         """Join the selections, and check the settings that name tasks."""
-        self.selection = merge(self.selections.values())
+        self.selection = Selection.merged(self.selections.values())
         checks.check_settings(self.settings, self.selection)
         self.gates = checks.gates_for(self.settings, self.selection, self.registry)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from harness_runner.comparison import label
 from harness_runner.comparison.changes import Change, Key, valued
 from harness_runner.comparison.formats import Comparison, letter
 from harness_runner.comparison.statistics import score_interval
 from harness_runner.lm_eval_records import is_from_lm_eval
 from harness_runner.results import RunResults, TaskResult
+from harness_runner.words import label
 from harness_tasks import Breakdown, GroupScore, Score, Slice
 
 Owner = TaskResult | GroupScore

@@ -8,7 +8,6 @@ from itertools import count
 from typing import Any
 
 from harness_models import Reply
-from harness_runner.comparison import label
 from harness_runner.comparison.changes import Key, item_of
 from harness_runner.comparison.formats import Comparison, letter
 from harness_runner.comparison.runs import Compared
@@ -21,6 +20,7 @@ from harness_runner.comparison.shown import (
 )
 from harness_runner.report.overview import telling_first
 from harness_runner.results import RunResults, Sample, TaskResult
+from harness_runner.words import label
 from harness_tasks import Breakdown
 
 _FLAGS = {"truncated": 1, "unfinished": 2, "empty": 4, "paired": 8}
@@ -99,12 +99,8 @@ def _flags(sample: Sample) -> int:
             flags |= _FLAGS["truncated"] * response.truncated
             if isinstance(response, Reply):
                 flags |= _FLAGS["unfinished"] * (response.finish != "stop")
-                flags |= _FLAGS["empty"] * _is_empty(response)
+                flags |= _FLAGS["empty"] * response.is_empty
     return flags
-
-
-def _is_empty(reply: Reply) -> bool:
-    return not reply.text.strip() and reply.finish != "thinking"
 
 
 def _score(sample: Sample, key: Key, gain: int, texts: dict[str, int]) -> list[Any]:

@@ -100,9 +100,8 @@ def _read_arguments(config: EvaluatorConfig) -> _Arguments:
     for name, value in config.hf_hub_log_args.items():
         read: Callable[[Any], Any] = values.switch if fields[name].type is bool else str
         try:
-            arguments = (
-                arguments if value is None else attrs.evolve(arguments, **{name: read(value)})
-            )
+            if value is not None:
+                arguments = attrs.evolve(arguments, **{name: read(value)})
         except ValueError as error:
             raise ConfigError(str(error), key=f"{_KEY}.{name}") from None
     return arguments

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -11,6 +12,10 @@ from hypothesis import strategies as st
 from harness_models import Decoding, Failure, Generate, ScoreContinuation
 from harness_models.engine import forward
 from harness_models.engine.budget import Budget
+from harness_models.engine.cache import Cache
+from harness_models.engine.decode import Decode
+from harness_models.engine.prefill import Prefill
+from harness_models.engine.tree import PrefixTree
 
 ON_THE_ENGINE = "gpt2 gpt_neox llama qwen2 qwen3 mistral gemma gemma2 gemma3 cohere mixtral".split()  # noqa: SIM905
 ON_THE_PLAIN_PATH = ["alibi", "sinks", "recurrent", "hybrid", "longrope"]
@@ -135,6 +140,21 @@ def test_sequences_that_decode_share_the_cache_of_their_prefix(
     model.model.embed_tokens.register_forward_hook(lambda _, __, out: seen.append(out.shape[1]))
     assert [reply.text for reply in outcomes(backend, requests)] == expected
     assert seen == [2 * len(STORY) + 6, 6, 6]
+
+
+def test_a_pass_keeps_its_tensors_on_the_device_and_reads_none_back(make_model):
+    """A meta tensor has no values to read, and does not mix with the host's."""
+    packed = forward.PackedModel(make_model("qwen2").to("meta", torch.bfloat16))
+    sequences = [np.array(tokens, np.int32) for tokens in ([1, 2, 3], [1, 2, 4, 5], [1, 6, 7])]
+    cache = Cache(10)
+    prefill = Prefill(PrefixTree(sequences, [1, 1, 1]), cache, Budget(4, 2, 4, 2, 1))
+    with torch.inference_mode(), packed.attached():
+        prefill.advance(4)
+        packed.forward([prefill], [2])
+        decode = Decode(cache, [8], [np.append(prefill.path_to(2), cache.take(1))])
+        prefill.advance(4)
+        logits = packed.forward([decode, prefill], [0, 1, 3])
+    assert (logits.device.type, len(logits)) == ("meta", 3)
 
 
 def test_running_out_of_memory_changes_no_result(

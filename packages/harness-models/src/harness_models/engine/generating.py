@@ -125,9 +125,11 @@ class _Round:
 
 def _extend(drafts: Sequence[_Draft], logits: Tensor) -> Outcomes:
     """Give each draft its next token, and yield the replies that this completes."""
-    for row, draft in enumerate(drafts):
-        if penalty := draft.job.decoding.extra.get("repetition_penalty"):
-            logits[row] = penalize_repeats(logits[row], draft.history().tolist(), penalty)
+    penalties = [draft.job.decoding.extra.get("repetition_penalty") for draft in drafts]
+    for penalty in set(filter(None, penalties)):
+        rows = [row for row, own in enumerate(penalties) if own == penalty]
+        histories = [drafts[row].history() for row in rows]
+        logits[rows] = penalize_repeats(logits[rows], histories, float(penalty))
     logits = add_sampling_noise(logits, [d.job for d in drafts], [len(d.generated) for d in drafts])
     best, tokens = logits.max(-1)
     for draft, token in zip(drafts, tokens.masked_fill(best.isnan(), -1).tolist(), strict=True):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -12,6 +13,7 @@ from transformers.generation import logits_process
 
 from harness_models.decoding import Decoding
 from harness_models.jobs import GenerateJob
+from harness_models.tokenizer import Tokens
 
 
 def read_targets(
@@ -24,11 +26,13 @@ def read_targets(
     return logprobs[rows, targets].cpu().numpy(), is_best.cpu().numpy()
 
 
-def penalize_repeats(logits: Tensor, history: Sequence[int], penalty: float) -> Tensor:
-    seen: Any = torch.tensor([history], device=logits.device)
-    row: Any = logits[None]
-    penalized: Tensor = logits_process.RepetitionPenaltyLogitsProcessor(float(penalty))(seen, row)
-    return penalized[0]
+def penalize_repeats(logits: Any, histories: Sequence[Tokens], penalty: float) -> Tensor:
+    # Padding repeats a token, which is penalized only once.
+    width = max(map(len, histories))
+    padded = np.stack([np.pad(tokens, (0, width - len(tokens)), "edge") for tokens in histories])
+    seen: Any = torch.as_tensor(padded, dtype=torch.int64, device=logits.device)
+    penalized: Tensor = logits_process.RepetitionPenaltyLogitsProcessor(penalty)(seen, logits)
+    return penalized
 
 
 def add_sampling_noise(logits: Tensor, jobs: Sequence[GenerateJob], steps: Sequence[int]) -> Tensor:

@@ -1,6 +1,5 @@
 """The differences that the parity check accepts, by their ids in docs/differences.md."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -28,20 +27,10 @@ def null_stderr(difference: Difference) -> bool:
     return "_stderr," in difference.what and (difference.theirs, difference.ours) == ("N/A", None)
 
 
-def long_text_rounding(difference: Difference) -> bool:
-    if difference.what != "response" or not difference.case.real_model:
-        return False
-    match difference.theirs, difference.ours:
-        case [[float(theirs)]], [[float(ours)]]:
-            return math.isclose(theirs, ours, rel_tol=1e-5)
-    return False
-
-
 ALLOWANCES: dict[str, Callable[[Difference], bool]] = {
     "own-example": own_example,
     "leading-space": leading_space,
     "null-stderr": null_stderr,
-    "long-text-rounding": long_text_rounding,
 }
 
 

@@ -136,22 +136,19 @@ def agreement(their_file, our_file, workload, model, dtype):
         for queries in zip(sample["resps"], ours[doc_id]["resps"], strict=True)
         for pair in zip(*queries, strict=True)
     ]
-    is_exact = (
-        dtype == "float32"
-    )  # In half precision, lm-eval differs from itself between batch sizes.
+    # In half precision, lm-eval differs from itself between batch sizes.
+    is_exact = dtype == "float32"
     if "text" in next(iter(ours.values()))["harness"]["responses"][0][0]:
         same = sum(a == b for a, b in pairs)
-        agrees, text = (
-            len(pairs) - same <= FLIPS_ALLOWED * len(pairs),
-            f"{same} of {len(pairs)} replies",
-        )
+        agrees = len(pairs) - same <= FLIPS_ALLOWED * len(pairs)
+        text = f"{same} of {len(pairs)} replies"
     else:
         numbers = [
             [float(one[0] if isinstance(one, list) else one) for one in pair] for pair in pairs
         ]
         tolerance = 5e-2 if model == PYTHIA else 1e-3  # pythia-160m is badly conditioned.
-        # The relative part is `long-text-rounding` in docs/differences.md.
-        agrees = all(abs(a - b) <= max(tolerance, 1e-5 * abs(a)) for a, b in numbers)
+        # lm-eval sums a long text in float32.
+        agrees = all(abs(a - b) <= max(tolerance, 1e-6 * abs(a)) for a, b in numbers)
         text = f"within {max(abs(a - b) for a, b in numbers):.0e}"
     return text if agrees or not is_exact else f"DIFFER: {text}"
 

@@ -14,6 +14,7 @@ from harness_models.engine import forward
 from harness_models.engine.budget import Budget
 from harness_models.engine.cache import Cache
 from harness_models.engine.decode import Decode
+from harness_models.engine.logits import nucleus
 from harness_models.engine.prefill import Prefill
 from harness_models.engine.tree import PrefixTree
 
@@ -155,6 +156,13 @@ def test_a_pass_keeps_its_tensors_on_the_device_and_reads_none_back(make_model):
         prefill.advance(4)
         logits = packed.forward([decode, prefill], [0, 1, 3])
     assert (logits.device.type, len(logits)) == ("meta", 3)
+
+
+@given(seed=st.integers(0, 1000), top_p=st.floats(0, 0.999), spread=st.floats(0.1, 8))
+def test_top_p_keeps_what_transformers_keeps(seed, top_p, spread):
+    generator = torch.Generator().manual_seed(seed)
+    scores = torch.randn(3, 200, generator=generator, dtype=torch.float64) * spread
+    assert torch.equal(nucleus(scores, top_p), transformers.TopPLogitsWarper(top_p)(None, scores))
 
 
 def test_running_out_of_memory_changes_no_result(

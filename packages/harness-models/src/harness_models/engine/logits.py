@@ -61,8 +61,18 @@ def _narrowed(scores: Any, decoding: Decoding) -> Tensor:
     if decoding.top_k:
         scores = logits_process.TopKLogitsWarper(decoding.top_k)(no_history, scores)
     if decoding.top_p < 1:
-        scores = logits_process.TopPLogitsWarper(decoding.top_p)(no_history, scores)
+        scores = nucleus(scores, decoding.top_p)
     if decoding.min_p:
         scores = logits_process.MinPLogitsWarper(decoding.min_p)(no_history, scores)
     narrowed: Tensor = scores
     return narrowed
+
+
+def nucleus(scores: Tensor, top_p: float) -> Tensor:
+    """As transformers' top-p, whose sort of the whole vocabulary can cost as much as the model."""
+    chances = scores.softmax(-1)
+    # Tokens below this add up to less than what is dropped.
+    candidates = (chances >= (1 - top_p) / chances.shape[-1]).sum(-1).max()
+    best = chances.topk(max(1, int(candidates))).values
+    last = (best.cumsum(-1)[:, :-1] < top_p).sum(-1, keepdim=True)
+    return scores.masked_fill(chances < best.gather(-1, last), -torch.inf)

@@ -16,6 +16,7 @@ import transformers
 from harness_config import EvaluatorConfig
 from harness_models import BACKENDS, Decoding, Generate, ScoreContinuation, ScoreText
 from harness_models.engine.tree import PrefixTree
+from harness_models.hf.packing import packer
 from harness_runner.sample_records import from_lines
 
 
@@ -25,7 +26,8 @@ def best_rate(device, dtype):
     rows, weight = torch.randn(2, size, size, device=device, dtype=dtype)
     kernels = [lambda: torch.nn.functional.linear(rows, weight)]
     if device == "cpu" and torch.backends.mkldnn.is_available():
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight, size)
+        with packer() as pack:
+            [packed] = pack(weight)
         kernels.append(
             lambda: torch.ops.mkldnn._linear_pointwise(rows, packed, None, "none", [], "")
         )

@@ -1,5 +1,6 @@
 """Faster float32 kernels for the same layers on an x86 CPU."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -9,9 +10,9 @@ from torch import Tensor
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from harness_models.hf import heap
+from harness_models.hf import heap, packing
 
-_TYPICAL_ROWS = 256
+_LINEAR = (torch.nn.Linear, Conv1D)
 
 
 def use_fast_kernels(model: Any, *, pack: bool) -> ExitStack:
@@ -24,33 +25,48 @@ def use_fast_kernels(model: Any, *, pack: bool) -> ExitStack:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (is_x86 and torch.backends.mkldnn.is_available() and model.dtype == torch.float32):
         return undo
-    if pack:
-        _leave_checkpoint_file(model)
-    embeddings = {m.weight.data_ptr() for m in model.modules() if isinstance(m, torch.nn.Embedding)}
-    for module in model.modules():
-        if "forward" in vars(module):  # Already hooked, as by accelerate.
-            continue
+    # A module that has a `forward` of its own is already hooked, as by accelerate.
+    modules = [module for module in model.modules() if "forward" not in vars(module)]
+    linears = [m for m in modules if type(m) in _LINEAR and _is_plain_float32(m.weight)]
+    packed = _pack_weights(model, linears, undo) if pack else {}
+    for module in linears:
+        slabs = packed.get(module) or [_as_rows(module, module.weight.detach())]
+        widths = [len(slab) for slab in slabs]
+        biases = [None] * len(slabs) if module.bias is None else module.bias.split(widths)
+        _override(module, partial(_linear, list(zip(slabs, biases, strict=True))), undo)
+    for module in modules:
         if type(module) is NewGELUActivation:
-            module.forward = partial(torch.nn.functional.gelu, approximate="tanh")  # type: ignore[method-assign]
-        elif type(module) in (torch.nn.Linear, Conv1D) and _is_plain_float32(module.weight):
-            weight = _as_rows(module, module.weight.detach())
-            # Packing a head that is tied to the embeddings would hold the largest weight twice.
-            if pack and weight.data_ptr() not in embeddings:
-                weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-                _release_weight(module)
-                undo.callback(_restore_weight, module, weight)
-            module.forward = partial(_linear, weight, module.bias)
-        else:
-            continue
-        undo.callback(delattr, module, "forward")
+            _override(module, partial(torch.nn.functional.gelu, approximate="tanh"), undo)
     return undo
 
 
-def _linear(weight: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
+def _override(module: Any, forward: Callable[[Tensor], Tensor], undo: ExitStack) -> None:
+    module.forward = forward
+    undo.callback(delattr, module, "forward")
+
+
+def _linear(slabs: list[tuple[Tensor, Tensor | None]], rows: Tensor) -> Tensor:
     if not rows.numel():
-        return rows.new_empty(*rows.shape[:-1], weight.shape[0])
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-    return result
+        return rows.new_empty(*rows.shape[:-1], sum(len(weight) for weight, _ in slabs))
+    parts: list[Tensor] = [
+        torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        for weight, bias in slabs
+    ]
+    return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+
+
+def _pack_weights(model: Any, linears: list[Any], undo: ExitStack) -> dict[Any, list[Tensor]]:
+    # Packing a head that is tied to the embeddings would hold the largest weight twice.
+    embeddings = {m.weight.data_ptr() for m in model.modules() if isinstance(m, torch.nn.Embedding)}
+    packed = {}
+    with packing.packer() as pack:
+        for module in linears:
+            if module.weight.data_ptr() not in embeddings:
+                packed[module] = pack(_as_rows(module, module.weight.detach()))
+                _release_weight(module)
+                undo.callback(_restore_weight, module, packed[module])
+    _leave_checkpoint_file(model)
+    return packed
 
 
 def _is_plain_float32(weight: Tensor) -> bool:
@@ -74,5 +90,5 @@ def _leave_checkpoint_file(model: Any) -> None:
             weight.data = weight.data.clone()
 
 
-def _restore_weight(module: Any, packed: Tensor) -> None:
-    module.weight = torch.nn.Parameter(_as_rows(module, packed.to_dense()).contiguous(), False)
+def _restore_weight(module: Any, slabs: list[Tensor]) -> None:
+    module.weight = torch.nn.Parameter(_as_rows(module, packing.unpack(slabs)).contiguous(), False)

@@ -28,10 +28,10 @@ TUNED = {
     ),
     "arc_easy": Workload("arc_easy", PYTHIA, {"limit": 300}, (16, 32, 64), 4.5),
     "hellaswag": Workload("hellaswag", PYTHIA, {"limit": 100}, (16, 8, 4), 3),
-    "mmlu_anatomy": Workload("mmlu_anatomy", SMOLLM, {"num_fewshot": 5}, (2, 1, 8), 6),
+    "mmlu_anatomy": Workload("mmlu_anatomy", SMOLLM, {"num_fewshot": 5}, (8, 2, 1), 6),
     "gsm8k": Workload("gsm8k", SMOLLM, {"limit": 16, "num_fewshot": 5}, (8, 16, 4), 2.5),
-    "lambada_openai": Workload("lambada_openai", PYTHIA, {"limit": 200}, (8, 4, 16), 2),
-    "wikitext": Workload("wikitext", GPT2, {"limit": 3}, (1, 2), 1.5),
+    "lambada_openai": Workload("lambada_openai", PYTHIA, {"limit": 200}, (4, 8, 16), 2),
+    "wikitext": Workload("wikitext", GPT2, {"limit": 3}, (2, 1), 1.5),
 }
 
 _SAMPLING = {"do_sample": True, "temperature": 0.7, "max_gen_toks": 32}

@@ -201,3 +201,12 @@ def test_a_gated_task_that_is_skipped_does_not_pass(run, work):
 def test_a_misspelt_hook_is_refused(run, work):
     work.write("conftest.py", "def harness_metric(): pass")
     assert "did you mean 'harness_metrics'" in run(CONFIG).stderr.str()
+
+
+def test_asserts_are_rewritten_in_helpers_that_a_test_imports_after_a_task(run, work):
+    work.write("conftest.py", "import pytest\npytest.register_assert_rewrite('late_helper')\n")
+    work.write("late_helper.py", "def check(number):\n    assert number == 2\n")
+    work.write("test_late.py", "def test_late():\n    __import__('late_helper').check(1)\n")
+    result = run("tasks/odd.yaml", "test_late.py", CONFIG)
+    assert ran(result) == ["odd", "test_late"]
+    result.stdout.fnmatch_lines(["*assert 1 == 2"])

@@ -47,7 +47,8 @@ def test_scoring_fits_an_engine_with_no_room_to_spare(build, outcomes):
     assert scored.reply_tokens == 100
 
 
-def test_tensor_parallelism_gives_hf_s_score(build, outcomes):
+def test_tensor_parallelism_gives_hf_s_score(build, outcomes, monkeypatch):
+    monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")  # Or each worker needs a NUMA node.
     model_args = {"pretrained": "EleutherAI/pythia-160m", "max_length": 64}
     requests = [ScoreText("The capital of France is Paris.")]
     with closing(build(**model_args, tensor_parallel_size=2, enforce_eager=True)) as backend:

@@ -7,6 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+_TYPICAL_ROWS, _FEW_ROWS = 256, 16
+_SLAB_BLOCKS = 64  # Bounds the threads that packing starts, however wide a layer is.
+
 
 @contextmanager
 def packer() -> Iterator[Callable[[Tensor], list[Tensor]]]:
@@ -17,12 +20,12 @@ def packer() -> Iterator[Callable[[Tensor], list[Tensor]]]:
     of 64 to a thread. A weight keeps its layout, so that has to hold only while it is packed.
     """
     if torch.backends.cpu.get_cpu_capability() != "AVX2":
-        yield lambda weight: _pack(weight, rows=256, slab=len(weight))
+        yield lambda weight: _pack(weight, rows=_TYPICAL_ROWS, slab=len(weight))
         return
     threads = torch.get_num_threads()
-    torch.set_num_threads(33)
+    torch.set_num_threads(_SLAB_BLOCKS // 2 + 1)
     try:
-        yield partial(_pack, rows=16, slab=64 * 64)
+        yield partial(_pack, rows=_FEW_ROWS, slab=64 * _SLAB_BLOCKS)
     finally:
         torch.set_num_threads(threads)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from harness_config import SkippedError, TaskError
-from harness_tasks import Fitting
+from harness_tasks import WindowFitting
 
 from . import puzzles, world
 from .simulator import SKILLS, askable_story, check, numbers_in
@@ -43,7 +43,7 @@ _FILLER = (
 
 
 def texts(
-    fitting: Fitting,
+    fitting: WindowFitting,
     lengths: object = "1k,2k,4k,8k,16k,32k,64k,128k",
     skills: object = (1, 2, 3, 4, 5),
     texts_per_skill: int = 5,
@@ -81,7 +81,7 @@ def texts(
     return {"test": docs}
 
 
-def _within_window(lengths: list[int], window: int | None, fitting: Fitting) -> list[int]:
+def _within_window(lengths: list[int], window: int | None, fitting: WindowFitting) -> list[int]:
     fit = [length for length in lengths if length <= (window or length)]
     if beyond := ", ".join(map(_named, lengths[len(fit) :])):
         reason = f"the model's window of {window:,} tokens is too short for {beyond}"

@@ -32,7 +32,10 @@ def test_mmlu_pro(hub, published):
     # Some questions are there twice, each with a reply of its own, so these go by number.
     for task in asked.tasks.values():
         scorer = Scorer(
-            Catalog().select([task.name]).tasks[0], BUILTINS, bootstrap_iters=0, own_turn=False
+            Catalog().select([task.name]).tasks[0],
+            BUILTINS,
+            bootstrap_iters=0,
+            starts_new_turn=False,
         )
         examples = [sample.example for sample in task.samples]
         scored = scorer.score(examples, [[[replies[e.doc["question_id"]]]] for e in examples])

@@ -43,11 +43,11 @@ class Bench:
     def prompts(self, docs=DOCS, config=None, chat=None, **keys):
         return {e.doc_id: e.queries[0][0] for e in self.task(docs, config, **keys).examples(chat)}
 
-    def run(self, docs, answers, own_turn=False, registry=BUILTINS, **keys):
+    def run(self, docs, answers, starts_new_turn=False, registry=BUILTINS, **keys):
         """Returns the scores by metric, the samples and the breakdown."""
         spec = self.spec(docs, **keys)
         examples = load_task(spec, EvaluatorConfig(), registry).examples()
-        scorer = Scorer(spec, registry, bootstrap_iters=200, own_turn=own_turn)
+        scorer = Scorer(spec, registry, bootstrap_iters=200, starts_new_turn=starts_new_turn)
         samples = scorer.score(examples, answers)
         scores, breakdown = scorer.summarize(examples, samples)
         return {score.metric: score for score in scores}, samples, breakdown

@@ -21,7 +21,7 @@ def test_the_first_example_gives_a_score(bench, page):
     (spec,) = Catalog().select_file(bench.write("capitals.yaml", blocks(page, "yaml")[0])).tasks
     assert validate(spec, EvaluatorConfig(), BUILTINS).warnings == ()
     examples = load_task(spec, EvaluatorConfig(), BUILTINS).examples()
-    scorer = Scorer(spec, BUILTINS, bootstrap_iters=0, own_turn=False)
+    scorer = Scorer(spec, BUILTINS, bootstrap_iters=0, starts_new_turn=False)
     scores, breakdown = scorer.summarize(examples, scorer.score(examples, [[[" paris."]]] * 4))
     assert scores[0].value == 0.25
     assert [part.label for part in breakdown.slices] == ["Africa", "Asia", "Europe"]

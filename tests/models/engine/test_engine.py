@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from harness_models import Decoding, Failure, Generate, ScoreContinuation
 from harness_models.engine import support
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.decode import GatheredDecode
 from harness_models.engine.logits import nucleus
 from harness_models.engine.passes import forward
@@ -35,7 +35,7 @@ GENERATIONS = [Generate(prompt, Decoding(max_tokens=20, until=("e", "ab"))) for 
 
 
 def use_budget(monkeypatch, budget):
-    monkeypatch.setattr(Budget, "for_model", lambda *_: budget)
+    monkeypatch.setattr(MemoryLimits, "for_model", lambda *_: budget)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -46,7 +46,7 @@ def test_architectures(
     model, tokenizer = make_model(architecture), make_tokenizer()
     model.save_pretrained(tmp_path)
     plain = reference(model, tokenizer)
-    use_budget(monkeypatch, Budget(chunk=16, block=5, reads=4, rows=3, cache_bytes=2**20))
+    use_budget(monkeypatch, MemoryLimits(chunk=16, block=5, reads=4, rows=3, cache_bytes=2**20))
     backend = hf(tmp_path, {"device": device}, tokenizer=tokenizer, dtype="float32", max_length=128)
 
     scores, replies = outcomes(backend, PAIRS), outcomes(backend, GENERATIONS)
@@ -63,7 +63,7 @@ texts = st.lists(st.sampled_from(["a", "b", "abab", "cdefghij"]), min_size=1, ma
     "".join
 )
 budgets = st.builds(
-    Budget,
+    MemoryLimits,
     chunk=st.integers(1, 40),
     block=st.integers(1, 12),
     reads=st.integers(1, 10),
@@ -143,7 +143,7 @@ def test_sequences_that_decode_share_the_cache_of_their_prefix(
     expected = [reference(model, tokenizer).reply(request) for request in requests]
     config = model.config
     slot_bytes = 8 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim
-    use_budget(monkeypatch, Budget(128, 16, 8, 8, cache_bytes=3 * len(STORY) * slot_bytes))
+    use_budget(monkeypatch, MemoryLimits(128, 16, 8, 8, cache_bytes=3 * len(STORY) * slot_bytes))
     backend = hf(model, tokenizer=tokenizer)
     outcomes(backend, requests[:1])
     seen = []
@@ -157,7 +157,7 @@ def test_a_pass_keeps_its_tensors_on_the_device_and_reads_none_back(make_model):
     packed = forward.PackedModel(make_model("qwen2").to("meta", torch.bfloat16))
     sequences = [np.array(tokens, np.int32) for tokens in ([1, 2, 3], [1, 2, 4, 5], [1, 6, 7])]
     cache = Cache(10)
-    prefill = Prefill(PrefixTree(sequences, [1, 1, 1]), cache, Budget(4, 2, 4, 2, 1))
+    prefill = Prefill(PrefixTree(sequences, [1, 1, 1]), cache, MemoryLimits(4, 2, 4, 2, 1))
     with torch.inference_mode(), packed.attached():
         prefill.advance(4)
         packed.forward([prefill], [2])
@@ -242,7 +242,7 @@ def test_a_gpus_budget_does_not_depend_on_its_free_memory(make_model, monkeypatc
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     for free in (2**31, 2**33):
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (free, 2**34))
-        budgets.add(Budget.for_model(model, None))
+        budgets.add(MemoryLimits.for_model(model, None))
     assert len(budgets) == 1
 
 
@@ -272,7 +272,7 @@ def test_drafts_save_passes_and_change_no_reply(settings, hf, outcomes, monkeypa
     monkeypatch.setattr(forward.PackedModel, "run", lambda *a: passes[-1].append(1) or run(*a))
     for spare_rows in (0, 16):
         passes.append([])
-        use_budget(monkeypatch, Budget(256, 64, 64, 8, 2**26, spare_rows=spare_rows))
+        use_budget(monkeypatch, MemoryLimits(256, 64, 64, 8, 2**26, spare_rows=spare_rows))
         replies.append(outcomes(hf("distilbert/distilgpt2"), requests))
     assert replies[0] == replies[1]
     assert len(passes[1]) < len(passes[0]) / 2

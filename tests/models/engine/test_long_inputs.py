@@ -9,14 +9,14 @@ import torch
 import transformers
 
 from harness_models.engine import decode, prefill
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.passes import kernels
 from harness_models.engine.passes.attention import Layer
 from harness_models.engine.passes.cache import Cache, gather
 from harness_models.engine.passes.forward import PackedModel
 from harness_models.engine.passes.tree import PrefixTree
 
-ON_A_GPU = Budget(16384, 1024, 4096, 512, 2**34, 512, 128)
+ON_A_GPU = MemoryLimits(16384, 1024, 4096, 512, 2**34, 512, 128)
 
 
 def like_llama_8b(kind="llama", **more):

@@ -23,7 +23,7 @@ def no_advice(monkeypatch):
 
 
 @functools.cache
-def outcome(test, documents, drop, error_share, tasks, is_last):
+def outcome(test, documents, drop, alpha_share, tasks, is_last):
     change = Change(
         metric="acc",
         filter="none",
@@ -33,7 +33,7 @@ def outcome(test, documents, drop, error_share, tasks, is_last):
         documents=documents,
         test=test,
         is_bounded=True,
-        error_share=error_share,
+        alpha_share=alpha_share,
     )
     judge = DropJudge(
         baseline="", total_documents=WHOLE, is_whole=documents == WHOLE, is_final=is_last
@@ -48,7 +48,7 @@ def schedule(documents, cluster, stop_early):
         return [(documents, 1.0)]
     planned = [*looks({"task": [[0] * cluster] * (documents // cluster)})]
     sizes = np.cumsum([len(look.batches["task"]) for look in planned])
-    return [(int(size), look.error_share) for size, look in zip(sizes, planned, strict=True)]
+    return [(int(size), look.alpha_share) for size, look in zip(sizes, planned, strict=True)]
 
 
 def simulate(generator, down, up, documents, stop_early, cluster=1, tasks=1):

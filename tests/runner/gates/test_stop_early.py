@@ -113,7 +113,7 @@ def test_the_looks_cover_every_document_once_and_spend_the_error_rate_once(tasks
         return [[next(positions) for _ in range(size)] for size in sizes]
 
     planned = [*looks({name: clusters(sizes) for name, sizes in enumerate(tasks)}, by_size)]
-    assert sum(look.error_share for look in planned) == pytest.approx(1)
+    assert sum(look.alpha_share for look in planned) == pytest.approx(1)
     for name, sizes in enumerate(tasks):
         assert [p for look in planned for p in look.batches[name]] == [*range(sum(sizes))]
 

@@ -45,7 +45,7 @@ def test_any_of_several_targets_is_right(bench):
 def test_a_leading_space_is_only_a_delimiter_when_the_reply_has_its_own_turn(bench):
     replies = ([" garden", " garden"], ["garden", " garden"])
     assert values(bench.replies(*replies)) == {"exact_match": 0.5}
-    assert values(bench.replies(*replies, own_turn=True)) == {"exact_match": 1}
+    assert values(bench.replies(*replies, starts_new_turn=True)) == {"exact_match": 1}
 
 
 def test_multiple_choice_metrics(bench):

@@ -9,7 +9,7 @@ from harness_tasks.catalog.groups import average_of as average_of
 from harness_tasks.catalog.groups import score_group as score_group
 from harness_tasks.catalog.selection import Selection as Selection
 from harness_tasks.checks import check_can_score as check_can_score
-from harness_tasks.data.locating import Fitting as Fitting
+from harness_tasks.data.locating import WindowFitting as WindowFitting
 from harness_tasks.data.locating import dataset_arguments as dataset_arguments
 from harness_tasks.data.locating import is_fitted as is_fitted
 from harness_tasks.files.cells import Document as Document

@@ -12,7 +12,7 @@ import attrs
 from harness_config import EvaluatorConfig, MissingDataError, TaskError
 from harness_tasks.checks import check_can_score, check_spec, target_warnings
 from harness_tasks.data.documents import Documents
-from harness_tasks.data.locating import Fitting, open_data, open_data_on_disk
+from harness_tasks.data.locating import WindowFitting, open_data, open_data_on_disk
 from harness_tasks.data.splits import LoadedSplit, Splits
 from harness_tasks.files.cells import Document
 from harness_tasks.files.spec import BreakdownSpec, TaskSpec, each_document
@@ -29,7 +29,10 @@ from harness_tasks.scoring.summary import breakdown_of
 
 
 def load_task(
-    spec: TaskSpec, config: EvaluatorConfig, registry: Registry, fitting: Fitting | None = None
+    spec: TaskSpec,
+    config: EvaluatorConfig,
+    registry: Registry,
+    fitting: WindowFitting | None = None,
 ) -> "Task":
     warnings = check_spec(spec, registry)
     check_can_score(spec, config, registry)
@@ -69,9 +72,9 @@ def task_from(
     return Task(spec, config, lettered, warnings)
 
 
-def _size(spec: TaskSpec, config: EvaluatorConfig, fitting: Fitting | None) -> int:
+def _size(spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None) -> int:
     """0 for a task that will be skipped or fail, and then says why."""
-    spec, unheard = spec.original or spec, fitting and Fitting(fitting.ruler)
+    spec, unheard = spec.original or spec, fitting and WindowFitting(fitting.ruler)
     with suppress(TaskError):
         return len(Documents(spec, config, open_data(spec, config, unheard)).of(spec.eval_split))
     return 0

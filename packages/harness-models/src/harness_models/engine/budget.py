@@ -9,7 +9,7 @@ _MIB = 2**20
 
 
 @attrs.frozen
-class Budget:
+class MemoryLimits:
     chunk: int
     """Prompt tokens in one forward pass."""
     block: int

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.logits import read_targets
 from harness_models.engine.passes.cache import Cache
 from harness_models.engine.passes.forward import PackedModel
@@ -27,13 +27,13 @@ class Reads(NamedTuple):
     positions: Indices
 
 
-Passes = Callable[[Sequence[Tokens], Sequence[int], Budget], Iterator[Reads]]
+Passes = Callable[[Sequence[Tokens], Sequence[int], MemoryLimits], Iterator[Reads]]
 """Gives the logits of each sequence's last so many positions."""
 
 
 @torch.inference_mode()
 def score(
-    passes: Passes, path: str, jobs: Sequence[ScoreJob], budget: Budget
+    passes: Passes, path: str, jobs: Sequence[ScoreJob], budget: MemoryLimits
 ) -> Iterator[tuple[int, Scored]]:
     lengths = [len(job.continuation) for job in jobs]
     targets = np.concatenate([job.continuation for job in jobs]).astype(np.int64)
@@ -50,7 +50,7 @@ def score(
 
 
 def tree_passes(
-    model: PackedModel, sequences: Sequence[Tokens], counts: Sequence[int], budget: Budget
+    model: PackedModel, sequences: Sequence[Tokens], counts: Sequence[int], budget: MemoryLimits
 ) -> Iterator[Reads]:
     tree = PrefixTree(sequences, counts)
     cache = Cache(min(tree.height + budget.chunk, len(tree)))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.passes.attention import Layer
 from harness_models.engine.passes.cache import Cache, gather
 from harness_models.engine.passes.kernels import as_bias, merged
@@ -53,7 +53,7 @@ class _Block:
 
 
 class Prefill:
-    def __init__(self, tree: PrefixTree, cache: Cache, budget: Budget) -> None:
+    def __init__(self, tree: PrefixTree, cache: Cache, budget: MemoryLimits) -> None:
         self._tree, self._cache, self._budget = tree, cache, budget
         self.start = self.end = 0
         self.tokens: Sequence[int] = []

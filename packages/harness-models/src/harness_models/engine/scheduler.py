@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.decode import decoders, length_class
 from harness_models.engine.drafts import draft
 from harness_models.engine.logits import add_sampling_noise, penalize_repeats
@@ -59,7 +59,7 @@ class _Row(NamedTuple):
 
 
 @torch.inference_mode()
-def generate(model: PackedModel, jobs: Sequence[GenerateJob], budget: Budget) -> Outcomes:
+def generate(model: PackedModel, jobs: Sequence[GenerateJob], budget: MemoryLimits) -> Outcomes:
     sequences = [_Sequence(index, job, job.prompt) for index, job in enumerate(jobs)]
     with model.attached():
         # A sequence that loses its cache for lack of room goes on in the next round.
@@ -71,7 +71,9 @@ def generate(model: PackedModel, jobs: Sequence[GenerateJob], budget: Budget) ->
 class _Scheduler:
     """One round: it runs each sequence until that ends or loses its cache."""
 
-    def __init__(self, model: PackedModel, sequences: Sequence[_Sequence], budget: Budget) -> None:
+    def __init__(
+        self, model: PackedModel, sequences: Sequence[_Sequence], budget: MemoryLimits
+    ) -> None:
         self._model, self._budget = model, budget
         self._tree = tree = PrefixTree([s.history for s in sequences], [1] * len(sequences))
         self._queue = [sequences[reader] for reader in tree.readers]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.decode import decoders
 from harness_models.engine.passes.attention import Batch, UnsupportedError
 from harness_models.engine.passes.cache import Cache
@@ -57,7 +57,7 @@ def reference(model: Any) -> Reference:
 def probe(model: Any, expected: Reference) -> PackedModel:
     """Run a forked tree in two chunks, and decode. Whatever else mixes tokens shows up."""
     packed, cache, (left, right) = PackedModel(model), Cache(8), _BRANCHES
-    prefill = Prefill(PrefixTree([left, right[:-1]], [2, 1]), cache, Budget(6, 4, 4, 1, 1))
+    prefill = Prefill(PrefixTree([left, right[:-1]], [2, 1]), cache, MemoryLimits(6, 4, 4, 1, 1))
     try:
         with packed.attached():
             prefill.advance(cache.free)

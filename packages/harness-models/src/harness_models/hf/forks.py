@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.likelihoods import Reads
 from harness_models.engine.passes.tree import Branch, Branches, Indices
 from harness_models.engine.trial import FAILURES, Reference
@@ -43,7 +43,7 @@ class OwnPasses:
     """Whether the output head may be given only the positions that are read."""
 
     def __call__(
-        self, sequences: Sequence[Tokens], counts: Sequence[int], budget: Budget
+        self, sequences: Sequence[Tokens], counts: Sequence[int], budget: MemoryLimits
     ) -> Iterator[Reads]:
         return _Walk(self, sequences, counts, budget).run()
 
@@ -57,7 +57,9 @@ class OwnPasses:
         expected = [Reference.of(self.model, sequence[None], last=2) for sequence in sequences]
         found = [torch.full_like(one.logits, torch.nan) for one in expected]
         try:
-            for budget in (Budget(80, 1, 80, 16, 1), Budget(6, 1, 6, 16, 1))[: 1 + self.forks]:
+            for budget in (MemoryLimits(80, 1, 80, 16, 1), MemoryLimits(6, 1, 6, 16, 1))[
+                : 1 + self.forks
+            ]:
                 for logits, *reads in self(sequences, [2] * 4, budget):
                     for row, reader, position in zip(*reads, strict=True):
                         found[reader][position - len(sequences[reader])] = logits[row]
@@ -70,7 +72,11 @@ class OwnPasses:
 
 class _Walk:
     def __init__(
-        self, how: OwnPasses, sequences: Sequence[Tokens], counts: Sequence[int], budget: Budget
+        self,
+        how: OwnPasses,
+        sequences: Sequence[Tokens],
+        counts: Sequence[int],
+        budget: MemoryLimits,
     ) -> None:
         self._how, self._budget, self._tree = how, budget, Branches(sequences)
         self._order = np.array(self._tree.order)

@@ -16,7 +16,7 @@ from transformers import GenerationConfig
 
 from harness_config import ModelError
 from harness_models.engine import likelihoods, scheduler, support
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.passes.attention import UnsupportedError
 from harness_models.engine.passes.forward import PackedModel
 from harness_models.engine.passes.internals import generation_defaults
@@ -31,7 +31,7 @@ from harness_models.tokens.jobs import GenerateJob, ScoreJob
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
-Runner = Callable[[Sequence[Job], Budget], Iterator[tuple[int, Outcome]]]
+Runner = Callable[[Sequence[Job], MemoryLimits], Iterator[tuple[int, Outcome]]]
 logger = logging.getLogger(__name__)
 
 _TOO_LONG = "it scales long inputs by their length"
@@ -66,7 +66,7 @@ class LoadedModel:
         if owned and model.device.type == "cpu":
             heap.reuse_freed_memory()
         self._longest = support.unscaled_length(model)
-        budget = Budget.for_model(model, max_sequences)
+        budget = MemoryLimits.for_model(model, max_sequences)
         if self._packed:  # A packed pass counts as one input, which must be short enough too.
             most = {key: min(getattr(budget, key), self._longest // 2) for key in _ROWS_OF_A_PASS}
             budget = attrs.evolve(budget, **most)

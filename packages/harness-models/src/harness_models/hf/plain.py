@@ -13,7 +13,7 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 from transformers.modeling_outputs import BaseModelOutput
 
 from harness_config import ConfigError
-from harness_models.engine.budget import Budget
+from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.logits import add_sampling_noise, read_targets
 from harness_models.engine.support import unscaled_length
 from harness_models.engine.trial import Reference
@@ -33,7 +33,7 @@ class PlainModel:
         self._seq2seq: bool = model.config.is_encoder_decoder
 
     @torch.no_grad()
-    def score(self, jobs: Sequence[ScoreJob], budget: Budget) -> Iterator[tuple[int, Scored]]:
+    def score(self, jobs: Sequence[ScoreJob], budget: MemoryLimits) -> Iterator[tuple[int, Scored]]:
         """For an encoder-decoder. Neighbours that share a context have it encoded once."""
         order = sorted(range(len(jobs)), key=lambda i: (jobs[i].start, jobs[i].context.tobytes()))
         sizes = [len(job.tokens) for job in jobs]
@@ -47,7 +47,7 @@ class PlainModel:
 
     @torch.no_grad()
     def generate(
-        self, jobs: Sequence[GenerateJob], budget: Budget
+        self, jobs: Sequence[GenerateJob], budget: MemoryLimits
     ) -> Iterator[tuple[int, Reply | Failure]]:
         groups: dict[Decoding, list[int]] = defaultdict(list)
         for index in sorted(range(len(jobs)), key=lambda index: len(jobs[index].prompt)):

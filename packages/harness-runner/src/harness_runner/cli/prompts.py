@@ -13,7 +13,7 @@ from harness_runner.evaluation import checks
 from harness_runner.plugins.extensions import Extensions
 from harness_runner.storage.files import write_atomically
 from harness_runner.storage.samples_file import to_builtin
-from harness_tasks import Fitting, load_task, seeded
+from harness_tasks import WindowFitting, load_task, seeded
 
 FORMAT_VERSION = 1
 
@@ -38,7 +38,7 @@ def _lines(
     extensions, selection = Extensions(), checks.select(config)
     backend = functools.cache(lambda: extensions.backend(config))
     template = backend().apply_chat_template if config.apply_chat_template else None
-    fitting = Fitting(lambda: ruler_of(backend()) if config.model_args else Ruler())
+    fitting = WindowFitting(lambda: ruler_of(backend()) if config.model_args else Ruler())
     # Nothing is scored, so no consent, judge or sandbox is needed.
     unscored = config.updated(
         {"predict_only": True, "output_path": ".", "confirm_run_unsafe_code": True}

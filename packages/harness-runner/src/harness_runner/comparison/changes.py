@@ -59,7 +59,7 @@ class Change:
     """They are counted, with the worst value."""
     expansion: float = 1
     """How many documents each of these stands for in a group's average."""
-    error_share: float = 1
+    alpha_share: float = 1
 
     @property
     def label(self) -> str:
@@ -77,10 +77,10 @@ class Change:
     @property
     def p_value(self) -> float | None:
         """One-sided. Like the interval, it allows for an early stop."""
-        return min(self.test.p_value / self.error_share, 1.0) if self.test else None
+        return min(self.test.p_value / self.alpha_share, 1.0) if self.test else None
 
     def interval(self, alpha: float = 0.025) -> tuple[float, float] | None:
-        return interval(self.test, alpha * self.error_share) if self.test else None
+        return interval(self.test, alpha * self.alpha_share) if self.test else None
 
 
 @attrs.frozen
@@ -131,7 +131,7 @@ class Measure:
                 lost=lost,
                 lost_are_wrong=count_lost and is_share,
                 expansion=self.task.expansion,
-                error_share=self.task.error_share,
+                alpha_share=self.task.alpha_share,
             )
         return None
 
@@ -210,7 +210,7 @@ def group_change(parts: Sequence[Change], by_size: bool) -> Change:
         is_right_or_wrong=all(part.is_right_or_wrong for part in parts),
         lost=sum(part.lost for part in parts),
         lost_are_wrong=all(part.lost_are_wrong for part in parts if part.lost),
-        error_share=min(part.error_share for part in parts),
+        alpha_share=min(part.alpha_share for part in parts),
     )
 
 

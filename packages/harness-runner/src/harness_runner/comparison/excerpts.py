@@ -67,7 +67,7 @@ def interval_text(change: Change, alpha: float = 0.025) -> str:
     return "{:+.4f} to {:+.4f}".format(*limits) if limits else "n/a"
 
 
-def telling(flips: Sequence[Flip], count: int = 3) -> Sequence[Flip]:
+def shown_flips(flips: Sequence[Flip], count: int = 3) -> Sequence[Flip]:
     """The largest. Where all are alike in size they are spread out, as neighbours are similar."""
     if len({flip.size for flip in flips}) > 1:
         return sorted(flips, key=lambda flip: -flip.size)[:count]

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from harness_runner.comparison.changes import Change, Flip
-from harness_runner.comparison.excerpts import flip_lines, interval_text, telling
+from harness_runner.comparison.excerpts import flip_lines, interval_text, shown_flips
 from harness_runner.comparison.runs import Compared, agreement
 from harness_runner.display.table import as_markdown_text, markdown
 from harness_runner.results.frames import score_rows
@@ -79,7 +79,7 @@ class _Page:
         for way in ("worse", "better"):
             if moved := [change for change in changes if getattr(change, way)]:
                 change = max(moved, key=lambda change: len(getattr(change, way)))
-                shown = telling(getattr(change, way))
+                shown = shown_flips(getattr(change, way))
                 lines = itertools.chain(*(flip_lines(f, change, "A", other) for f in shown))
                 yield self.text(f"{way.title()} in {other} by {change.label}, for example:")
                 # Four spaces make a code block, which nothing inside can close.

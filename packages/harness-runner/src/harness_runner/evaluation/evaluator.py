@@ -33,12 +33,12 @@ class Evaluator:
     ) -> None:
         self._task, self._config = task, config
         self._meters = {"model": task.model.meter} | ({"judge": judging.meter} if judging else {})
-        iterations, own_turn = config.bootstrap_iters, task.outline.own_turn
+        iterations, starts_new_turn = config.bootstrap_iters, task.outline.starts_new_turn
         self._scorer = Scorer(
             task.spec,
             registry,
             bootstrap_iters=iterations,
-            own_turn=own_turn,
+            starts_new_turn=starts_new_turn,
             ask_judge=judging.ask if judging else None,
         )
         self._samples: dict[int, Sample] = {}
@@ -67,14 +67,14 @@ class Evaluator:
         except TaskError as error:
             self._fault = error
 
-    def result(self, error_share: float = 1.0) -> TaskResult:
+    def result(self, alpha_share: float = 1.0) -> TaskResult:
         """Of the batches so far."""
         samples = tuple(self._samples[position] for position in sorted(self._samples))
         result = attrs.evolve(
             self._task.outline,
             samples=samples,
             counts=Counts(cached=self._cached),
-            error_share=error_share,
+            alpha_share=alpha_share,
         )
         if samples and (planned := result.documents) > len(samples):
             result = attrs.evolve(

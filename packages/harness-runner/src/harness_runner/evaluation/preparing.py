@@ -36,11 +36,11 @@ from harness_runner.storage.responses import ResponseStore, digest_of
 from harness_tasks import (
     ContinuationQuery,
     Example,
-    Fitting,
     Registry,
     Task,
     TaskSpec,
     TextQuery,
+    WindowFitting,
     dataset_arguments,
     is_fitted,
     load_task,
@@ -89,14 +89,14 @@ class Preparer:
         return self._backend.identity()
 
     def prepare(self, spec: TaskSpec, watcher: Watcher) -> PreparedTask:
-        started, fitting = time.perf_counter(), Fitting(self._ruler)
+        started, fitting = time.perf_counter(), WindowFitting(self._ruler)
         with seeded(self._config.seed):
             task, examples = self._load(spec, fitting)
         config, decoding = task.config, None
         outline = self._outline(task, examples, fitting.notes)
         if spec.output_type == "generate_until":
             with _blaming(spec):
-                layers = generation_layers(spec, config, outline.own_turn, self._ruler)
+                layers = generation_layers(spec, config, outline.starts_new_turn, self._ruler)
                 decoding = Decoding.from_kwargs(*layers)
             outline = _with_generation(outline, layers, decoding)
         self._warn(task, examples)
@@ -119,7 +119,7 @@ class Preparer:
     def _ruler(self) -> Ruler:
         return ruler_of(self._backend)
 
-    def _load(self, spec: TaskSpec, fitting: Fitting) -> tuple[Task, Sequence[Example]]:
+    def _load(self, spec: TaskSpec, fitting: WindowFitting) -> tuple[Task, Sequence[Example]]:
         config, kept = self._config, self._shared.prompts
         if kept is None or is_fitted(spec):
             task = load_task(spec, config, self._registry, fitting)
@@ -185,7 +185,7 @@ class Preparer:
             data_hash=task.data_hash,
             scoring_hashes=scoring_hashes(spec, self._registry),
             prompts_hash=_prompts_hash(examples),
-            own_turn=bool(config.apply_chat_template) or self.identity.seq2seq,
+            starts_new_turn=bool(config.apply_chat_template) or self.identity.seq2seq,
             notes=tuple(notes),
         )
 

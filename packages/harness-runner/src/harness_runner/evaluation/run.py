@@ -157,7 +157,7 @@ class Run:
             spec,
             self._registry,
             bootstrap_iters=config.bootstrap_iters,
-            own_turn=saved.own_turn,
+            starts_new_turn=saved.starts_new_turn,
             ask_judge=judging.ask if judging else None,
         )
         with self._display.progress.working(spec.name):
@@ -254,10 +254,10 @@ class Run:
             order = {n: shuffled_clusters(tasks[n].examples, generator) for n in sorted(tasks)}
             equal = groups and not any(a.weight_by_size for g in groups for a in g.averages)
             looks = stopping.looks(order, by_size=not equal)
-        for batches, error_share in looks:
+        for batches, alpha_share in looks:
             for name, batch in batches.items():
                 evaluators[name].run(batch)
-            results = {name: one.result(error_share) for name, one in evaluators.items()}
+            results = {name: one.result(alpha_share) for name, one in evaluators.items()}
             if any(result.status == "failed" for result in results.values()):
                 break
             is_early = any(result.stopped_early for result in results.values())

@@ -21,7 +21,7 @@ _FEWEST_CLUSTERS = 2  # A standard error needs two.
 class Look(NamedTuple):
     batches: Mapping[str, Sequence[int]]
     """By task, the positions of the examples to evaluate before it."""
-    error_share: float
+    alpha_share: float
 
 
 def shuffled_clusters(examples: Sequence[Example], generator: random.Random) -> list[list[int]]:

@@ -5,7 +5,7 @@ import math
 import attrs
 
 from harness_runner.comparison.changes import Change
-from harness_runner.comparison.excerpts import flip_lines, interval_text, telling
+from harness_runner.comparison.excerpts import flip_lines, interval_text, shown_flips
 from harness_runner.comparison.statistics import Test, margin
 from harness_runner.gates.findings import ROUNDING, Finding
 from harness_runner.gates.rules import Rule
@@ -100,7 +100,7 @@ class DropJudge:
                 worse, better = "went from right to wrong", "from wrong to right"
             share = f"{len(change.worse):,} of {documents(change.documents)}"
             lines.append(f"{share} {worse}, and {len(change.better):,} {better}:")
-        for flip in telling(change.worse):
+        for flip in shown_flips(change.worse):
             lines += [f"  {line}" for line in flip_lines(flip, change, "baseline", "now")]
         return Finding("regression", f"{change.label} {problem}", lines)
 
@@ -131,7 +131,7 @@ def _margin(change: Change, test: Test | None, *, worse: bool) -> float:
     # Where most values moved, no rare kind of change is left to hide among the rest.
     unbounded_step = abs(change.before) if t.changed < t.units / 2 else 0
     direction = 1 if worse == (change.higher_is_better is False) else -1
-    alpha = FALSE_PASS_RATE * change.error_share
+    alpha = FALSE_PASS_RATE * change.alpha_share
     return margin(t, alpha, direction, 1 if change.is_bounded else unbounded_step)
 
 
@@ -140,7 +140,7 @@ def _documents_needed(change: Change, tolerance: float, alpha: float | None) -> 
     size = float(change.documents)
     while change.test and (size := size * 1.1) < _MOST_DOCUMENTS:
         grown = change.test.as_t_test.grown(size / change.documents)
-        is_worse = alpha and change.drop > 0 and grown.p_value <= alpha * change.error_share
+        is_worse = alpha and change.drop > 0 and grown.p_value <= alpha * change.alpha_share
         if is_worse or change.drop + _margin(change, grown, worse=True) <= tolerance:
             step = 10 ** max(int(math.log10(size)) - 1, 0)
             return int(math.ceil(size / step) * step)

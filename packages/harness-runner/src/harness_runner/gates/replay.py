@@ -59,7 +59,7 @@ def replay_differences(
     The task has just been scored by the same code, so an `unsafe_code` one has its consent.
     """
     samples = tuple(Sample(new.example, old.responses) for old, new in pairs)
-    scorer = Scorer(spec, registry, bootstrap_iters=0, own_turn=before.own_turn)
+    scorer = Scorer(spec, registry, bootstrap_iters=0, starts_new_turn=before.starts_new_turn)
     try:
         again = scored_again(scorer, attrs.evolve(before, samples=samples), seeds)
     except TaskError as error:

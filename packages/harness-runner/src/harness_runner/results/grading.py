@@ -40,7 +40,7 @@ def summarized(scorer: Scorer, result: TaskResult, seeds: Seeds) -> TaskResult:
     )
     result = with_target_bpb(result)
     if result.stopped_early:
-        scores = tuple(after_stopping(score, result.error_share) for score in result.scores)
+        scores = tuple(after_stopping(score, result.alpha_share) for score in result.scores)
         return attrs.evolve(result, scores=scores)
     return result
 
@@ -58,7 +58,7 @@ def group_scores(groups: Iterable[Group], tasks: Mapping[str, TaskResult]) -> di
     for group in (group for group in groups if scores.keys() & set(group.tasks)):
         scored = group_with_target_bpb(score_group(group, scores, expansions), tasks)
         members = [tasks[name] for name in group.tasks if name in scores]
-        if shares := [task.error_share for task in members if task.stopped_early]:
+        if shares := [task.alpha_share for task in members if task.stopped_early]:
             with_intervals = tuple(after_stopping(score, min(shares)) for score in scored.scores)
             scored = attrs.evolve(scored, scores=with_intervals)
         found[group.name] = scored

@@ -34,11 +34,11 @@ def score_interval(value: float, stderr: float, units: int) -> tuple[float, floa
     return value - Z_95 * stderr, value + Z_95 * stderr
 
 
-def after_stopping(score: Score, error_share: float) -> Score:
+def after_stopping(score: Score, alpha_share: float) -> Score:
     """With an interval that covers the true score 95% of the time, wherever the run stops."""
     from scipy import special
 
-    value, stderr, alpha = score.value, score.stderr, 0.025 * error_share
+    value, stderr, alpha = score.value, score.stderr, 0.025 * alpha_share
     units = float(score.clusters or score.scored)
     if value is None or stderr is None or units < 2:
         return score

@@ -110,7 +110,7 @@ class TaskResult:
     """Where the documents are a random sample, how many they stand for."""
     planned_documents: int | None = None
     """Where it stopped early, how many it would have evaluated."""
-    error_share: float = 1.0
+    alpha_share: float = 1.0
     """Under stop_early, the part of each error rate that is spent at the point where it stopped."""
     scores: tuple[Score, ...] = ()
     breakdown: Breakdown | None = None
@@ -123,7 +123,7 @@ class TaskResult:
     """The release that scored it. None in files from lm-eval and harness 0.2.0."""
     asked_by: Literal["harness", "lm-eval"] = "harness"
     """lm-eval saves every target as text, and does not record what was cut off."""
-    own_turn: bool = False
+    starts_new_turn: bool = False
     """The replies were a chat's or a seq2seq model's, not continuations of the prompt."""
     seconds: Mapping[str, float] = attrs.field(factory=dict)
     costs: Mapping[str, Cost] = attrs.field(factory=dict, eq=False)

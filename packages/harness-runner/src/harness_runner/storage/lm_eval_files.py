@@ -75,7 +75,7 @@ def _task(name: str, stored: Record) -> TaskResult:
         total_documents=sizes["original"],
         scores=tuple(_scores(name, sizes["effective"], stored)),
         asked_by="lm-eval",
-        own_turn=bool(stored.get("chat_template")),
+        starts_new_turn=bool(stored.get("chat_template")),
     )
 
 

@@ -25,6 +25,7 @@ from harness_tasks import GroupScore
 FORMAT_VERSION = 1
 SEED_KEYS = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "numpy", "vllm", "openai", "peft")
+_KEYS_IN_FILES = {"alpha_share": "error_share", "starts_new_turn": "own_turn"}
 _converter = cattrs.Converter()
 _converter.register_structure_hook(Sample, lambda sample, _: sample)  # They have their own files.
 
@@ -97,14 +98,16 @@ def task_to_mapping(task: TaskResult) -> dict[str, Any]:
     # The task's config is JSON already, and too large to copy at every save.
     fields = attrs.fields(TaskResult)
     rest = attrs.asdict(task, filter=attrs.filters.exclude(fields.samples, fields.task_config))
-    return rest | {"task_config": task.task_config}
+    named = {_KEYS_IN_FILES.get(name, name): value for name, value in rest.items()}
+    return named | {"task_config": task.task_config}
 
 
 def task_from_mapping(stored: Mapping[str, Any]) -> TaskResult:
     # 0.2.0 marked a rescored run of lm-eval's only by leaving out the hash of its prompts.
     is_theirs = stored["status"] == "complete" and stored["prompts_hash"] is None
+    renamed = {name: stored[key] for name, key in _KEYS_IN_FILES.items() if key in stored}
     return _converter.structure(
-        {"asked_by": "lm-eval" if is_theirs else "harness", **stored}, TaskResult
+        {"asked_by": "lm-eval" if is_theirs else "harness", **stored, **renamed}, TaskResult
     )
 
 

@@ -29,7 +29,7 @@ _UNUSED = ("trust_remote_code", "streaming")
 
 
 @attrs.frozen
-class Fitting:
+class WindowFitting:
     """What a custom_dataset's parameter `fitting` gets, to size its texts to the model."""
 
     ruler: Callable[[], Ruler] = Ruler
@@ -54,7 +54,9 @@ def is_fitted(spec: TaskSpec) -> bool:
     )
 
 
-def open_data(spec: TaskSpec, config: EvaluatorConfig, fitting: Fitting | None = None) -> Splits:
+def open_data(
+    spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None = None
+) -> Splits:
     spec = attrs.evolve(spec, dataset_kwargs=with_constants(spec.dataset_kwargs))
     local = _open_local(spec, config, fitting)
     return hub.download(spec, config, _kwargs(spec)) if local is None else local
@@ -66,11 +68,11 @@ def open_data_on_disk(spec: TaskSpec, config: EvaluatorConfig) -> Splits | None:
 
 
 def _open_local(
-    spec: TaskSpec, config: EvaluatorConfig, fitting: Fitting | None = None
+    spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None = None
 ) -> Splits | None:
     """The task's splits, or None if they have to be downloaded."""
     if spec.custom_dataset:
-        return _custom(spec, spec.custom_dataset, config, fitting or Fitting())
+        return _custom(spec, spec.custom_dataset, config, fitting or WindowFitting())
     kwargs, path = _kwargs(spec, *datasets_library.DOWNLOAD_KEYS), str(spec.dataset_path)
     if spec.has_remote_files:
         return None
@@ -105,7 +107,9 @@ def _holds_only_tasks(folder: Path) -> bool:
     return all(f.suffix in _TASK_FILES or f.name.startswith(("_", ".")) for f in folder.iterdir())
 
 
-def _custom(spec: TaskSpec, code: Function, config: EvaluatorConfig, fitting: Fitting) -> Splits:
+def _custom(
+    spec: TaskSpec, code: Function, config: EvaluatorConfig, fitting: WindowFitting
+) -> Splits:
     with code.running(config.seed):
         splits = code(
             **dataset_arguments(spec, config) | ({"fitting": fitting} if is_fitted(spec) else {})

@@ -44,7 +44,7 @@ class _Draws(NamedTuple):
 
 
 class Scorer:
-    """Needs no dataset. `own_turn` means that a reply does not continue the prompt's line."""
+    """Needs no dataset. With `starts_new_turn`, a reply does not continue the prompt's line."""
 
     def __init__(
         self,
@@ -52,11 +52,11 @@ class Scorer:
         registry: Registry,
         *,
         bootstrap_iters: int,
-        own_turn: bool,
+        starts_new_turn: bool,
         ask_judge: Ask | None = None,
     ) -> None:
         self._spec, self._registry = spec, registry
-        self._own_turn = own_turn
+        self._own_turn = starts_new_turn
         self._fields = Fields(spec)
         self._pipelines = [Pipeline(spec, index, registry) for index in range(len(spec.pipelines))]
         self._graders, _ = build_graders(spec, registry, ask_judge)

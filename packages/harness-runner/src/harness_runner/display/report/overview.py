@@ -63,7 +63,7 @@ class Chart:
     title: str
     pass_mark: float | None
     plots: Sequence[Plot]
-    """One for each score, the most telling first."""
+    """One for each score, the most informative first."""
     axes: tuple[list[str], list[str]] | None = None
     """A grid's rows and columns."""
 
@@ -105,13 +105,13 @@ def charts(runs: Sequence[RunResults]) -> list[Chart]:
     for name in _each_once(run.tasks for run in runs):
         tasks = [run.tasks.get(name) for run in runs]
         breakdowns = [task.breakdown if task else None for task in tasks]
-        found += _chart(name, telling_first(tasks), breakdowns, is_group=False)
+        found += _chart(name, most_informative_first(tasks), breakdowns, is_group=False)
     inner = {
         m for run in runs for group in run.groups.values() if group.scores for m in group.members
     }
     for name in _each_once(run.groups for run in runs):
         if name not in inner:
-            keys = telling_first([run.groups.get(name) for run in runs])
+            keys = most_informative_first([run.groups.get(name) for run in runs])
             found += _chart(name, keys, [_by_task(run, name) for run in runs], is_group=True)
     return found
 
@@ -175,7 +175,7 @@ def notes(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> list
     ]
 
 
-def telling_first(owners: Sequence[Owner | None]) -> list[ScoreKey]:
+def most_informative_first(owners: Sequence[Owner | None]) -> list[ScoreKey]:
     """Their scores, with those that are 0 in every run last."""
     moving = {key for o in owners if o for key, score in valued(o.scores).items() if score.value}
     return sorted(_keys(owners), key=lambda key: (key not in moving, key[0] == TARGET_BPB))

@@ -18,7 +18,7 @@ from harness_runner.comparison.excerpts import (
 )
 from harness_runner.comparison.runs import Compared
 from harness_runner.display.differences import Comparison, letter
-from harness_runner.display.report.overview import reply_limit, telling_first
+from harness_runner.display.report.overview import most_informative_first, reply_limit
 from harness_runner.results.outcome import Sample, ScoreKey, TaskResult
 from harness_runner.results.runs import RunResults
 from harness_runner.results.words import label
@@ -51,7 +51,7 @@ def _task(
     name: str, runs: Sequence[RunResults], comparisons: Sequence[Comparison], texts: dict[str, int]
 ) -> dict[str, Any]:
     results = [run.tasks.get(name) for run in runs]
-    keys = telling_first(results)
+    keys = most_informative_first(results)
     higher = {(s.metric, s.filter): s.higher_is_better for r in results if r for s in r.scores}
     breakdown = next((result.breakdown for result in results if result and result.breakdown), None)
     compared = [found.get(name) or Compared(name=name) for found in ({}, *comparisons)]

@@ -11,12 +11,12 @@ _A_LETTER_IN_RUNNING_TEXT = {"until": ["\n\n"], "max_gen_toks": 64}
 
 
 def generation_layers(
-    spec: TaskSpec, config: EvaluatorConfig, own_turn: bool, ruler: Callable[[], Ruler]
+    spec: TaskSpec, config: EvaluatorConfig, starts_new_turn: bool, ruler: Callable[[], Ruler]
 ) -> list[Mapping[str, Any]]:
     """Each wins over the one before."""
     length, own = config.model_args.get("max_gen_toks"), spec.generation
     default = {} if length is None else {"max_gen_toks": length}
-    if spec.name.endswith("@generate") and not own_turn:  # A base model would never stop.
+    if spec.name.endswith("@generate") and not starts_new_turn:  # A base model would never stop.
         own = own | _A_LETTER_IN_RUNNING_TEXT
     elif spec.fit_window and type(own.get("max_gen_toks")) is int:
         own = own | {"max_gen_toks": fitted(own["max_gen_toks"], ruler())}

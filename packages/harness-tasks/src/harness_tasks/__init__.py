@@ -35,14 +35,13 @@ from harness_tasks.scoring.aggregations import Aggregation as Aggregation
 from harness_tasks.scoring.aggregations import clustered_stderr as clustered_stderr
 from harness_tasks.scoring.checkers.answers import final_answer as final_answer
 from harness_tasks.scoring.checkers.answers import read_letter as read_letter
-from harness_tasks.scoring.checkers.judge import Judgement as Judgement
 from harness_tasks.scoring.code_hashes import has_source as has_source
 from harness_tasks.scoring.code_hashes import scoring_functions as scoring_functions
 from harness_tasks.scoring.code_hashes import scoring_hashes as scoring_hashes
 from harness_tasks.scoring.filters import Filter as Filter
 from harness_tasks.scoring.filters import Unextracted as Unextracted
-from harness_tasks.scoring.graders import is_judged as is_judged
-from harness_tasks.scoring.graders import judge_prompts as judge_prompts
+from harness_tasks.scoring.graders import role_prompts as role_prompts
+from harness_tasks.scoring.graders import roles_asked as roles_asked
 from harness_tasks.scoring.metrics import Metric as Metric
 from harness_tasks.scoring.metrics import Noted as Noted
 from harness_tasks.scoring.metrics import Outcome as Outcome
@@ -53,6 +52,9 @@ from harness_tasks.scoring.registry import aggregation_name as aggregation_name
 from harness_tasks.scoring.registry import filter_names as filter_names
 from harness_tasks.scoring.registry import may_report as may_report
 from harness_tasks.scoring.registry import metric_names as metric_names
+from harness_tasks.scoring.roles import Ask as Ask
+from harness_tasks.scoring.roles import RolePrompt as RolePrompt
+from harness_tasks.scoring.roles import RoleReply as RoleReply
 from harness_tasks.scoring.scorer import Scorer as Scorer
 from harness_tasks.scoring.scores import Breakdown as Breakdown
 from harness_tasks.scoring.scores import GroupScore as GroupScore

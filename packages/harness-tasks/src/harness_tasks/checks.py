@@ -9,7 +9,7 @@ from harness_tasks.files.schema import Invalid
 from harness_tasks.files.sources import as_list
 from harness_tasks.files.spec import TEMPLATE_KEYS, TaskSpec, stop_strings
 from harness_tasks.prompts.fields import Fields
-from harness_tasks.scoring.graders import build_graders, is_judged
+from harness_tasks.scoring.graders import build_graders, roles_asked
 from harness_tasks.scoring.pipelines import Pipeline
 from harness_tasks.scoring.registry import Registry
 
@@ -24,7 +24,7 @@ def check_spec(spec: TaskSpec, registry: Registry) -> list[str]:
             raise spec.error(problem, "generation_kwargs", "until")
     for index in range(len(spec.pipelines)):
         Pipeline(spec, index, registry)
-    warnings = [*spec.warnings, *build_graders(spec, registry)[1]]
+    warnings = [*spec.warnings, *build_graders(spec, registry, {})[1]]
     for function, keys in spec.functions:
         try:
             warnings += function.check()
@@ -40,7 +40,7 @@ def check_can_score(spec: TaskSpec, config: EvaluatorConfig, registry: Registry)
         raise spec.error(problem, "unsafe_code", kind=NotPermittedError)
     if config.predict_only or spec.process_results:
         return
-    if is_judged(spec, registry) and not config.has_judge:
+    if "judge" in roles_asked(spec, registry) and not config.has_judge:
         raise spec.error(
             f"{spec.name} has a judge: set judge_model and judge_model_args", "metric_list"
         )

@@ -10,7 +10,7 @@ from harness_runner.evaluation.asking import judging
 from harness_runner.evaluation.asking.replies import generation_layers
 from harness_runner.evaluation.asking.spending import prompt_tokens
 from harness_runner.results.costs import price_of
-from harness_tasks import Example, GenerationQuery, Registry, Task, judge_prompts
+from harness_tasks import Example, GenerationQuery, Registry, Task, role_prompts
 
 
 class Estimate:
@@ -35,8 +35,8 @@ class Estimate:
                     )
                 else:
                     self._model.update(requests=1, read=estimate_tokens("".join(query)))
-            for prompt in judge_prompts(spec, registry, example) * draws:
-                self._judge.update(requests=1, read=estimate_tokens(prompt), written=judgement)
+        for prompt in role_prompts(spec, registry, examples).get("judge", []) * draws:
+            self._judge.update(requests=1, read=estimate_tokens(str(prompt)), written=judgement)
 
     def lines(self) -> Iterator[str]:
         config = self._config

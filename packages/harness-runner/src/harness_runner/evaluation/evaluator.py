@@ -39,7 +39,7 @@ class Evaluator:
             registry,
             bootstrap_iters=iterations,
             starts_new_turn=starts_new_turn,
-            ask_judge=judging.ask if judging else None,
+            roles={"judge": judging.ask} if judging else {},
         )
         self._samples: dict[int, Sample] = {}
         self._cached = 0

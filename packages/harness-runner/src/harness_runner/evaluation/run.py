@@ -26,7 +26,7 @@ from harness_runner.plugins.extensions import Extensions
 from harness_runner.results.grading import group_scores, scored_again
 from harness_runner.results.outcome import ModelInfo, TaskResult
 from harness_runner.results.runs import RunResults, RunStatus
-from harness_tasks import Example, Scorer, Selection, TaskSpec, is_judged, judge_prompts
+from harness_tasks import Example, Scorer, Selection, TaskSpec, role_prompts, roles_asked
 
 _EXAMPLES_WRITTEN_OUT = 2
 # Generation tasks with fewer requests share the model's batches with the next ones.
@@ -101,7 +101,7 @@ class Run:
             with few_collections(), progress.working(f"preparing {job}"):
                 task = self._preparer.prepare(spec, partial(progress.answered, job))
                 if self._is_judged(spec):
-                    judge_prompts(spec, self._registry, task.examples[0])  # A typo shows now.
+                    role_prompts(spec, self._registry, task.examples[:1])  # A typo shows now.
                     task = attrs.evolve(task, outline=self._judge.named_in(task.outline))
         except TaskError as error:
             if is_skipped(spec, error, self._config):
@@ -158,7 +158,7 @@ class Run:
             self._registry,
             bootstrap_iters=config.bootstrap_iters,
             starts_new_turn=saved.starts_new_turn,
-            ask_judge=judging.ask if judging else None,
+            roles={"judge": judging.ask} if judging else {},
         )
         with self._display.progress.working(spec.name):
             saved = self._judge.named_in(saved) if judging else attrs.evolve(saved, judge=None)
@@ -233,7 +233,7 @@ class Run:
                 first.ask_with(others)
 
     def _is_judged(self, spec: TaskSpec) -> bool:
-        return is_judged(spec, self._registry) and not self._config.predict_only
+        return not self._config.predict_only and "judge" in roles_asked(spec, self._registry)
 
     def _judging(self, spec: TaskSpec, file: Path | None) -> Judging | None:
         return (

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from harness_config.converter import Invalid, convert, read_keys, refuse_unknown
@@ -12,10 +12,12 @@ signature = functools.lru_cache(1024)(inspect.signature)
 
 
 def read_options(
-    function: Callable[..., Any], given: Mapping[str, Any], skip: int
+    function: Callable[..., Any], given: Mapping[str, Any], skip: int, taken: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The keywords to pass after the first `skip` arguments. Raises Invalid."""
-    parameters = list(signature(function).parameters.values())[skip:]
+    """The keywords for all parameters but the first `skip` and the `taken`. Raises Invalid."""
+    parameters = [
+        p for p in [*signature(function).parameters.values()][skip:] if p.name not in taken
+    ]
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     options = {key: value for key, value in given.items() if value is not None}
     if all(p.kind is not p.VAR_KEYWORD for p in parameters):

@@ -1,59 +1,102 @@
 """Binds each entry of metric_list to the code that scores a document by it."""
 
 import functools
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 
-from harness_config import suggest
+from harness_config import TaskError, suggest
 from harness_tasks.files.functions import Function
 from harness_tasks.files.options import read_options, signature
 from harness_tasks.files.schema import Invalid
-from harness_tasks.files.spec import NAMEABLE, MetricSpec, TaskSpec
+from harness_tasks.files.spec import NAMEABLE, MetricSpec, TaskSpec, each_document
 from harness_tasks.prompts.examples import Example
-from harness_tasks.prompts.fields import Fields
-from harness_tasks.scoring.checkers.judge import JUDGE, Ask, Judge
 from harness_tasks.scoring.metrics import Outcome, pair, value_of
 from harness_tasks.scoring.registry import Registry, higher_is_better
+from harness_tasks.scoring.roles import ROLES, Ask, RolePrompt
 from harness_tasks.scoring.summary import aggregator
 
 
 @attrs.frozen
 class Grader:
+    """One entry of metric_list, with its options and roles filled in."""
+
     declared: MetricSpec
     score: Callable[[Any], Any]
     """From an Outcome to a value, a mapping of metric names to values, or None."""
     batched: bool = False
 
 
-def is_judged(spec: TaskSpec, registry: Registry) -> bool:
-    is_ours = registry.metrics.get("judge") is JUDGE and not spec.process_results
-    return is_ours and any(declared.metric == "judge" for declared in spec.metrics)
+def roles_asked(spec: TaskSpec, registry: Registry) -> set[str]:
+    """The roles that the task's metrics ask. This imports the task's own metrics."""
+    return {role for declared in spec.metrics for role in _roles_of(spec, declared, registry)}
 
 
-def judge_prompts(spec: TaskSpec, registry: Registry, example: Example) -> list[str]:
-    """What the judge would be asked about an empty reply."""
-    if not is_judged(spec, registry):
-        return []
-    outcome = Outcome(example.doc, (example.target,))
-    graders = build_graders(spec, registry)[0]
-    return [g.score.prompt(outcome, "") for g in graders if isinstance(g.score, Judge)]
+def role_prompts(
+    spec: TaskSpec, registry: Registry, examples: Sequence[Example]
+) -> dict[str, list[RolePrompt]]:
+    """What the metrics would first ask of each role about empty replies. No model is called."""
+    prompts: dict[str, list[RolePrompt]] = {role: [] for role in roles_asked(spec, registry)}
+
+    def note_down(role: str, asked: Sequence[RolePrompt]) -> NoReturn:
+        prompts[role] += asked
+        raise _Asked
+
+    def rehearse(grader: Grader, example: Example) -> None:
+        outcome = Outcome(example.doc, (example.target,), "")
+        with suppress(_Asked):
+            grader.score([outcome] if grader.batched else outcome)
+
+    roles = {role: functools.partial(note_down, role) for role in prompts}
+    for grader in build_graders(spec, registry, roles)[0]:
+        if _roles_of(spec, grader.declared, registry):
+            rows = ((f"{e.doc_id} with an empty reply", grader, e) for e in examples)
+            each_document(spec, rehearse, rows, "metric_list")
+    return prompts
+
+
+class _Asked(BaseException):
+    """Ends a metric at its first question, past any `except Exception` of its own."""
+
+
+def _roles_of(spec: TaskSpec, declared: MetricSpec, registry: Registry) -> Sequence[str]:
+    if spec.process_results:
+        return ()
+    if isinstance(declared.metric, Function):
+        generates = spec.output_type == "generate_until"
+        return _roles_of_code(declared.metric, declared.options) if generates else ()
+    return registry.metrics[declared.kind].roles if declared.kind in registry.metrics else ()
+
+
+def _roles_of_code(code: Function, options: Mapping[str, Any]) -> list[str]:
+    """A parameter with a role's name asks for it, unless a default or an option fills it."""
+    parameters = signature(code.target).parameters.values()
+    unfilled = {p.name for p in parameters if p.default is p.empty and p.name not in options}
+    return [role for role in ROLES if role in unfilled]
+
+
+def _asker(roles: Mapping[str, Ask], role: str) -> Ask:
+    def refuse(_prompts: Sequence[RolePrompt]) -> NoReturn:
+        raise TaskError(f"a metric asks the {role}, which needs {role}_model")
+
+    return roles.get(role, refuse)
 
 
 def build_graders(
-    spec: TaskSpec, registry: Registry, ask_judge: Ask | None = None
+    spec: TaskSpec, registry: Registry, roles: Mapping[str, Ask]
 ) -> tuple[list[Grader], list[str]]:
-    """The task's graders and warnings about them. Checks every entry and runs no code."""
+    """The task's graders and warnings about them. Checks every entry and runs no `!function`."""
     graders, warnings = [], []
     for index, declared in enumerate(spec.metrics):
         try:
             _check_aggregation(declared, registry)
             if not spec.process_results:
-                grader, ignored = _bind(spec, declared, registry, ask_judge)
+                grader, ignored = _bind(spec, declared, registry, roles)
                 graders.append(grader)
                 if ignored:
                     warnings.append(f"the metric {declared.name} ignores {', '.join(ignored)}")
@@ -70,7 +113,7 @@ def _check_aggregation(declared: MetricSpec, registry: Registry) -> None:
 
 
 def _bind(
-    spec: TaskSpec, declared: MetricSpec, registry: Registry, ask_judge: Ask | None
+    spec: TaskSpec, declared: MetricSpec, registry: Registry, roles: Mapping[str, Ask]
 ) -> tuple[Grader, list[str]]:
     """The grader, and the options that it ignores."""
     generates = spec.output_type == "generate_until"
@@ -80,7 +123,7 @@ def _bind(
     if isinstance(declared.metric, Function) and (generates or not fits):
         if not generates and spec.output_type != "multiple_choice":
             raise Invalid(f"a {spec.output_type} task scores in Python with process_results")
-        return Grader(declared, _BestTarget(spec, registry, declared, declared.metric)), []
+        return Grader(declared, _BestTarget(spec, registry, declared, declared.metric, roles)), []
     if known is None:
         near = suggest(declared.name, registry.metrics)
         raise Invalid(f"unknown metric {declared.name!r}{near}", "metric")
@@ -96,14 +139,16 @@ def _bind(
     options = dict(declared.options)
     if declared.kind in NAMEABLE:
         options.pop("name", None)
-    if len(signature(known.score).parameters) == 1:
+    if len(signature(known.score).parameters) == 1 and not inspect.isclass(known.score):
         return Grader(declared, known.score, known.batched), list(options)
-    if known is JUDGE:
-        return Grader(
-            declared, Judge(Fields(spec), ask_judge, **read_options(Judge, options, 2)), True
-        ), []
-    score = functools.partial(known.score, **read_options(known.score, options, 1))
-    return Grader(declared, score, known.batched), []
+    if unknown := [role for role in known.roles if role not in ROLES]:
+        raise Invalid(f"{declared.name} asks {unknown[0]!r}; the roles are {', '.join(ROLES)}")
+    keywords = read_options(known.score, options, 1, taken=known.roles)
+    keywords |= {role: _asker(roles, role) for role in known.roles}
+    score = functools.partial(known.score, **keywords)
+    return Grader(
+        declared, score(spec) if inspect.isclass(known.score) else score, known.batched
+    ), []
 
 
 @attrs.frozen
@@ -114,9 +159,11 @@ class _BestTarget:
     registry: Registry
     declared: MetricSpec
     code: Function
+    roles: Mapping[str, Ask]
 
     def __call__(self, outcome: Outcome) -> Any:
-        options = self.declared.options
+        asked = _roles_of_code(self.code, self.declared.options)
+        options = self.declared.options | {role: _asker(self.roles, role) for role in asked}
         if len(outcome.targets) == 1:
             return _call(self.code, options, outcome, outcome.target)
         # The first wins a tie, and one document alone ties on a statistic such as F1.

@@ -3,7 +3,7 @@
 import math
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import attrs
@@ -37,8 +37,13 @@ class Outcome:
 
 @attrs.frozen
 class Metric:
+    """A way to score documents, which a task file names in metric_list."""
+
     score: Callable[..., Any]
-    """Takes an Outcome and the task file's options. Returns what the aggregation takes, or None."""
+    """Takes an Outcome and the task file's options. Returns what the aggregation takes, or None.
+
+    A class is built once, from the task's spec and the options, and its instance takes the Outcome.
+    """
     aggregation: str = "mean"
     higher_is_better: bool | None = True
     output_types: tuple[str, ...] = ("generate_until",)
@@ -46,6 +51,10 @@ class Metric:
     """Then `score` takes a list of outcomes, and returns a list of values."""
     unavailable: Callable[[], str | None] | None = None
     """Asked before inference. Says why the metric cannot run on this machine, if so."""
+    roles: tuple[str, ...] = ()
+    """The models that it asks. `score` gets an `Ask` for each, in the parameter of that name."""
+    gated_by_default: bool = True
+    """With False, a gate tests it only where a rule names it."""
 
 
 @attrs.frozen
@@ -54,6 +63,8 @@ class Noted:
 
     value: Any
     note: str
+    answer: Hashable = None
+    """The answer that it read in the reply. Draws with equal answers vote together in maj@k."""
 
 
 def value_of(result: Any) -> Any:

@@ -15,7 +15,6 @@ from harness_tasks.prompts.examples import Answer, Example
 from harness_tasks.prompts.fields import Fields
 from harness_tasks.scoring import summary
 from harness_tasks.scoring.aggregations import mean
-from harness_tasks.scoring.checkers.judge import Ask
 from harness_tasks.scoring.graders import Grader, build_graders
 from harness_tasks.scoring.metrics import Noted, Outcome, pick, value_of
 from harness_tasks.scoring.pipelines import Pipeline
@@ -26,6 +25,7 @@ from harness_tasks.scoring.registry import (
     majority_name,
     pass_names,
 )
+from harness_tasks.scoring.roles import Ask
 from harness_tasks.scoring.scores import ScoredSample
 
 _ROUNDING = 1e-6
@@ -44,7 +44,11 @@ class _Draws(NamedTuple):
 
 
 class Scorer:
-    """Needs no dataset. With `starts_new_turn`, a reply does not continue the prompt's line."""
+    """Filters and grades a task's answers. It needs no dataset.
+
+    With `starts_new_turn`, a reply does not continue the prompt's line. Without `draws_differ`,
+    a document's draws are copies of one reply, so there is no pass@k or maj@k.
+    """
 
     def __init__(
         self,
@@ -53,13 +57,14 @@ class Scorer:
         *,
         bootstrap_iters: int,
         starts_new_turn: bool,
-        ask_judge: Ask | None = None,
+        roles: Mapping[str, Ask] | None = None,
+        draws_differ: bool = True,
     ) -> None:
         self._spec, self._registry = spec, registry
-        self._own_turn = starts_new_turn
+        self._starts_new_turn, self._draws_differ = starts_new_turn, draws_differ
         self._fields = Fields(spec)
         self._pipelines = [Pipeline(spec, index, registry) for index in range(len(spec.pipelines))]
-        self._graders, _ = build_graders(spec, registry, ask_judge)
+        self._graders, _ = build_graders(spec, registry, roles or {})
         self._parents: dict[str, MetricSpec] = {}
         self.summarize = summary.Summary(spec, registry, bootstrap_iters, self._parents).summarize
 
@@ -138,7 +143,8 @@ class Scorer:
         """Score each draw alone, and join each document's."""
         graded = iter(self._grade([(i, e, [draw]) for i, e, (draws,) in rows for draw in draws]))
         by_document = ((i, draws, [next(graded) for _ in draws]) for i, _, (draws,) in rows)
-        return self._with_passes(each_document(self._spec, self._join, by_document, "metric_list"))
+        joined = each_document(self._spec, self._join, by_document, "metric_list")
+        return self._with_passes(joined) if self._draws_differ else [one.values for one in joined]
 
     def _join(self, draws: Sequence[Any], graded: Sequence[dict[str, Any]]) -> _Draws:
         """The first metric decides which draws are right."""
@@ -195,7 +201,7 @@ class Scorer:
             targets = tuple(map(str, targets))
         elif isinstance(reply, int | float):  # A filter mapped the reply to a number.
             targets = tuple(map(type(reply), targets))
-        if self._own_turn and any(str(target).startswith(" ") for target in targets):
+        if self._starts_new_turn and any(str(target).startswith(" ") for target in targets):
             targets, reply = tuple(map(_undelimited, targets)), _undelimited(reply)
         return Outcome(example.doc, targets, reply)
 

@@ -26,7 +26,7 @@ class ScoredSample:
 
 @attrs.frozen
 class Score:
-    """Holds builtins only, so that it can cross between processes."""
+    """A metric's value over many documents. It holds builtins only, to cross between processes."""
 
     metric: str
     filter: str
@@ -41,6 +41,8 @@ class Score:
     """How many independent units the documents form, where that is fewer."""
     interval: tuple[float, float] | None = None
     """After an early stop, a 95% interval that allows for it."""
+    gated_by_default: bool = True
+    """With False, a gate tests it only where a rule names it."""
 
 
 @attrs.frozen

@@ -1,6 +1,6 @@
 """The judge: a second model, asked through the store like the first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from harness_config import ConfigError, EvaluatorConfig, HarnessError, Prompt, TaskError
+from harness_config import ConfigError, EvaluatorConfig, HarnessError, Message, Prompt, TaskError
 from harness_models import (
     Backend,
     BackendFactory,
@@ -23,7 +23,7 @@ from harness_runner.evaluation.asking.replies import fitted
 from harness_runner.evaluation.asking.spending import Budget, Meter
 from harness_runner.results.outcome import THE_JUDGE, ModelInfo, TaskResult
 from harness_runner.storage.responses import digest_of
-from harness_tasks import Judgement
+from harness_tasks import Ask, RolePrompt, RoleReply
 
 REPLY_TOKENS = 4096
 
@@ -31,7 +31,7 @@ REPLY_TOKENS = 4096
 class Judging(NamedTuple):
     """The judge at work on one task."""
 
-    ask: Callable[[Sequence[str]], list[Judgement]]
+    ask: Ask
     meter: Meter
 
 
@@ -55,7 +55,7 @@ class JudgeModel:
     def of(self, task: str, file: Path | None, budget: Budget) -> Judging:
         meter = Meter(budget, self._config.judge_prices)
 
-        def ask(prompts: Sequence[str]) -> list[Judgement]:
+        def ask(prompts: Sequence[RolePrompt]) -> list[RoleReply]:
             requests, job = [*map(self._request, prompts)], f"the judge of {task}"
             distinct, policy = [*dict.fromkeys(requests)], self._config.stored_responses
             try:
@@ -81,12 +81,12 @@ class JudgeModel:
         if "_backend" in vars(self):
             self._backend.close()
 
-    def _request(self, prompt: str) -> Generate:
-        asked: Prompt = self._chat(prompt) if self._is_chat else prompt
+    def _request(self, prompt: RolePrompt) -> Generate:
+        chat = [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
+        asked: Prompt = "\n\n".join(message["content"] for message in chat)
+        if self._is_chat:
+            asked = self._backend.apply_chat_template(chat)
         return Generate(asked, self._decoding, 0 if self._decoding.temperature else None)
-
-    def _chat(self, prompt: str) -> Prompt:
-        return self._backend.apply_chat_template([{"role": "user", "content": prompt}])
 
     @cached_property
     def _is_chat(self) -> bool:
@@ -94,7 +94,7 @@ class JudgeModel:
         if self._chats is not None or self._config.judge_model == "python":
             return bool(self._chats)
         with suppress(ConfigError):
-            return bool(self._chat("?"))
+            return bool(self._backend.apply_chat_template([{"role": "user", "content": "?"}]))
         return False
 
     @cached_property
@@ -123,9 +123,9 @@ class JudgeModel:
         )
 
 
-def _judgement(reply: object) -> Judgement:
+def _judgement(reply: object) -> RoleReply:
     assert isinstance(reply, Reply)
-    return Judgement(
+    return RoleReply(
         reply.text, is_whole=reply.finish == "stop", saw_everything=not reply.truncated
     )
 

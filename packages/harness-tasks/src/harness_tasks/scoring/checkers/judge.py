@@ -2,27 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from harness_config import TaskError
 from harness_tasks.files import templates
 from harness_tasks.files.schema import Invalid
 from harness_tasks.files.sources import as_list
+from harness_tasks.files.spec import TaskSpec
 from harness_tasks.prompts.fields import Fields
 from harness_tasks.scoring.checkers.verdicts import Verdicts
 from harness_tasks.scoring.metrics import Metric, Noted, Outcome
-
-
-class Judgement(NamedTuple):
-    text: str
-    is_whole: bool = True
-    """False where the length limit cut it off."""
-    saw_everything: bool = True
-    """False where its prompt was cut."""
-
-
-Ask = Callable[[Sequence[str]], Sequence[Judgement]]
+from harness_tasks.scoring.roles import Ask, RoleReply
 
 _CORRECTNESS = """\
 Compare a candidate's answer with the reference answer.
@@ -46,8 +36,8 @@ _CONTROL_TOKEN = re.compile(
 class Judge:
     def __init__(
         self,
-        fields: Fields,
-        ask: Ask | None,
+        spec: TaskSpec,
+        judge: Ask,
         prompt: str = _CORRECTNESS,
         verdicts: Any = None,
         scale: Any = None,
@@ -60,20 +50,20 @@ class Judge:
             raise Invalid(str(error), "prompt") from None
         if "reply" not in self._names:
             raise Invalid("the judge would not see the reply; put {{reply}} in it", "prompt")
-        self._fields, self._ask, self._prompt = fields, ask, prompt
+        self._fields, self._ask, self._prompt = Fields(spec), judge, prompt
         self._verdicts = _read_verdicts(verdicts, scale)
 
     def __call__(self, outcomes: Sequence[Outcome]) -> list[Noted]:
-        if self._ask is None:
-            raise TaskError("the metric judge needs judge_model")
         replies = [[*map(str, as_list(outcome.prediction))] for outcome in outcomes]
         prompts = [
-            self.prompt(o, reply) for o, own in zip(outcomes, replies, strict=True) for reply in own
+            self._render(o, reply)
+            for o, own in zip(outcomes, replies, strict=True)
+            for reply in own
         ]
         judgements = iter(self._ask(prompts))
         return [_mean([self._graded(next(judgements), reply) for reply in own]) for own in replies]
 
-    def prompt(self, outcome: Outcome, reply: str) -> str:
+    def _render(self, outcome: Outcome, reply: str) -> str:
         names = {
             "reply": _CONTROL_TOKEN.sub("\\g<0>\u200b", reply),
             "target": " or ".join(map(str, outcome.targets)),
@@ -88,7 +78,7 @@ class Judge:
         except Invalid as error:
             raise self._fields.spec.error(f"the judge's prompt: {error}", "metric_list") from None
 
-    def _graded(self, judgement: Judgement, reply: str) -> Noted:
+    def _graded(self, judgement: RoleReply, reply: str) -> Noted:
         if not judgement.saw_everything:
             return Noted(None, "No verdict: the prompt did not fit the judge's window.")
         value = self._verdicts.read(judgement.text, reply, is_whole=judgement.is_whole)
@@ -129,4 +119,4 @@ def _mean(graded: Sequence[Noted]) -> Noted:
     )
 
 
-JUDGE = Metric(Judge, batched=True)
+JUDGE = Metric(Judge, batched=True, roles=("judge",))

@@ -1,5 +1,7 @@
 """Which answer is the right one, however the data spells it."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -197,12 +199,45 @@ def test_a_column_may_lack_0(bench, answers, target):
     assert golds(bench.task(quiz(answers), FIRST_ONLY, **CHOICE, doc_to_target=target)) == ["green"]
 
 
-def test_lm_eval_s_own_tasks_keep_their_indices(bench):
-    rows = {"test": quiz([1, 2, 3] * 10, ["1", "2", "3", "4"])}
-    bench.write("lm_eval/tasks/utils.py", f"def data(): return {rows}")
-    keys = {"dataset_path": None, "custom_dataset": "!function utils.data", "test_split": "test"}
-    (spec,) = Catalog().select_file(bench.file("lm_eval/tasks/q.yaml", **keys, **CHOICE)).tasks
-    assert golds(load_task(spec, EvaluatorConfig(limit=1), BUILTINS)) == ["2"]
+def published(bench, docs, folder="tasks", **keys):
+    """A task on a copy of a Hub dataset."""
+    bench.write("hub/org/quiz/test.jsonl", "".join(json.dumps(doc) + "\n" for doc in docs))
+    file = bench.file(f"{folder}/q.yaml", dataset_path="org/quiz", test_split="test", **keys)
+    config = EvaluatorConfig(dataset_root=bench.folder / "hub")
+    return load_task(Catalog().select_file(file).tasks[0], config, BUILTINS)
+
+
+@pytest.mark.parametrize("folder", ["lm_eval/tasks", "mine"])
+@pytest.mark.parametrize(
+    ("answers", "choices", "keys", "right"),
+    [
+        ([1, 2, 3] * 10, ["1", "2", "3", "4"], CHOICE, "2"),
+        (["B", "A"], WORDS, CHOICE, "green"),
+        ([True, False], ["True", "False"], CHOICE, "True"),
+        ([3.0], [], {}, "3.0"),
+    ],
+)
+def test_published_targets_are_read_alike_from_any_folder(
+    bench, folder, answers, choices, keys, right
+):
+    task = published(bench, quiz(answers, choices), folder, **keys)
+    example = task.examples()[0]
+    assert list(map(str, task.fields.answers(example.doc, example.target))) == [right]
+
+
+@pytest.mark.parametrize("answers", [[0, -1, 1, 2, 3], ["red", "teal", "red", "blue", "pink"]])
+def test_a_published_target_that_is_no_choice_is_wrong_and_counted(bench, answers):
+    task = published(bench, quiz(answers), **CHOICE)
+    examples = task.examples()
+    assert [len(example.choices.right) for example in examples] == [1, 0, 1, 1, 1]
+    assert task.notes(examples)[0].startswith("1 of 5 documents count as wrong")
+    with pytest.raises(TaskError, match="document 1: the target"):
+        bench.prompts(quiz(answers), **CHOICE)
+
+
+def test_a_published_column_that_names_no_choices_is_refused(bench):
+    with pytest.raises(TaskError, match="document 0: the target 'teal'"):
+        published(bench, quiz(["teal", "grey"]), **CHOICE).examples()
 
 
 @pytest.mark.parametrize("answers", [[1, 0], [1.0, 0.0], [True, False], ["yes", "no"]])

@@ -185,6 +185,14 @@ class Task:
         """About its files, and about these documents' targets."""
         return self._warnings + target_warnings(self.spec, self.config, targets)
 
+    def notes(self, examples: Sequence[Example]) -> list[str]:
+        """What a reader of these documents' score must know."""
+        strays = [e.doc_id for e in examples if e.choices and not e.choices.right]
+        if not strays or not self._grades_by_target:
+            return []
+        count = f"{len(strays):,} of {len(examples):,} documents"
+        return [f"{count} count as wrong, as their target names no choice (first: {strays[0]})"]
+
     def target(self, doc: Document) -> Any:
         """The document's target, refused here if it could not be scored."""
         return self.answer_key(doc)[0]

@@ -186,7 +186,7 @@ class Preparer:
             scoring_hashes=scoring_hashes(spec, self._registry),
             prompts_hash=_prompts_hash(examples),
             starts_new_turn=bool(config.apply_chat_template) or self.identity.seq2seq,
-            notes=tuple(notes),
+            notes=(*notes, *task.notes(examples)),
         )
 
     def _store_file(

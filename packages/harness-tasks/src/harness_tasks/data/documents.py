@@ -142,8 +142,6 @@ def _no_progress_bars() -> Iterator[None]:
 
 def _with_task_names(spec: TaskSpec, docs: Sequence[Document]) -> Sequence[Document]:
     """A task may name a column in another case, or with other spaces and marks in it."""
-    if spec.is_stock:
-        return docs
     aliases = {}
     for name in sorted(columns_named(spec) - docs[0].keys()):
         alike = [column for column in docs[0] if normalized(str(column)) == normalized(name)]

@@ -1,6 +1,6 @@
 """A task file's keys, typed."""
 
-import itertools
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any, Literal, TypeVar
@@ -235,9 +235,11 @@ class TaskSpec(DocumentLayout):
         return None if self.has_remote_files else self.data_format
 
     @property
-    def is_stock(self) -> bool:
-        """One of lm-eval's own tasks, whose published data is read as lm-eval reads it."""
-        return ("lm_eval", "tasks") in itertools.pairwise(self.path.parts) and not self.own_format
+    def has_own_data(self) -> bool:
+        """Whether the user can correct its data, which is not so for a dataset on the Hub."""
+        if self.custom_dataset or self.own_format:
+            return True
+        return os.path.isdir(self.path.parent / str(self.dataset_path))
 
     @property
     def metrics(self) -> tuple[MetricSpec, ...]:

@@ -45,11 +45,15 @@ class Fields:
     choices_are_contexts: bool = False
     label_kind: LabelKind | None = None
     """How targets name their choices. With None, each target's own type says."""
+    literal_targets: bool = False
+    """Each target is an index or a choice's very text, so none needs translating."""
+    allows_strays: bool = False
+    """A document whose target names no choice is wrong, and is not refused."""
     own_format: str | None = attrs.Factory(lambda self: self.spec.own_format, takes_self=True)
 
     @functools.cached_property
-    def _is_stock(self) -> bool:
-        return self.spec.is_stock
+    def _has_own_data(self) -> bool:
+        return self.spec.has_own_data
 
     @functools.cached_property
     def layout(self) -> DocumentLayout:
@@ -81,7 +85,7 @@ class Fields:
         has_digits = isinstance(value, str) and _INDEX.fullmatch(value)
         if has_digits and rendered and self.spec.doc_to_choice is not None:
             value = int(value)
-        if self.layout.doc_to_choice is None or self.choices_are_contexts or self._is_stock:
+        if self.layout.doc_to_choice is None or self.choices_are_contexts or self.literal_targets:
             return value
         if self.label_kind == "index" and type(value) is int and not self._with_cells_filled(doc):
             return value  # The usual case, which needs no look at the choices.
@@ -159,7 +163,7 @@ class Fields:
         if isinstance(target, str) and not isinstance(cell, (bool, float)):
             return (target,)
         targets = tuple(as_list(target))
-        return targets if self._is_stock else _spellings(self.spec, targets, cell)
+        return _spellings(self.spec, targets, cell) if self._has_own_data else targets
 
     def check_question(self, doc: Document) -> None:
         """An empty cell in the user's own file still gives a prompt, which asks nothing."""
@@ -248,6 +252,8 @@ class Fields:
         index = MATCHERS[self.label_kind](value, slots) if self.label_kind else None
         if index is None and cells.meaning(value) is not None:
             if self.label_kind and not self.fewshot:
+                if self.allows_strays and not names_a_choice(Label(value, slots)):
+                    return None
                 raise self.error(_wrong_kind(value, slots, self.label_kind), "doc_to_target")
             index = self._number_alone(value, slots)
         if index is None:

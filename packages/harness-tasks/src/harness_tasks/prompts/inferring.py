@@ -28,6 +28,8 @@ _FIRST_ROWS = 50
 _MOST = 0.75
 """The share of a column that a kind of label must fit. The rest is then taken for mistakes."""
 _TOO_UNLIKELY = 0.005
+_RIGHT_OR_WRONG = ("acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match")
+"""The metrics that can score a document with no right choice."""
 _COUNTS_FROM_ZERO = re.compile(r"\.index\(|[-+] *[0-9]")
 _GIVES_INDEX = re.compile(r"\| *int\b")
 
@@ -42,13 +44,19 @@ def fields_for(spec: TaskSpec, docs: Sequence[Document], own_format: str | None 
         (target,) = each_document(spec, fields.target, [(0, docs[0])])
         return attrs.evolve(fields, list_targets=isinstance(target, list))
     (text,) = each_document(spec, fields.text, [(0, docs[0])])
-    if spec.is_stock:
-        return attrs.evolve(fields, choices_are_contexts=isinstance(text, int))
     if isinstance(text, int) and spec.output_type == "multiple_choice":
         # A number is a question like any other, where it is the target that names the choice.
         named = [names_a_choice(label) for label in _labels(fields, docs[:_FIRST_ROWS])]
         if sum(named) <= len(named) / 2:
             return attrs.evolve(fields, choices_are_contexts=True)
+    if not spec.has_own_data:
+        # Published data keeps lm-eval's reading where that works, and its few faulty rows.
+        first, literal = docs[:_FIRST_ROWS], attrs.evolve(fields, literal_targets=True)
+        named = sum(map(names_a_choice, _labels(fields, first)))
+        counts_right = all(metric.kind in _RIGHT_OR_WRONG for metric in spec.metrics)
+        fields = attrs.evolve(fields, allows_strays=counts_right and named >= _MOST * len(first))
+        if all(_names_its_choice(literal, doc) for doc in first):
+            return attrs.evolve(fields, literal_targets=True)
     return attrs.evolve(fields, label_kind=_label_kind(fields, docs))
 
 
@@ -59,6 +67,15 @@ def example_fields(fields: Fields) -> Fields:
     if alike and not (own.samples is not None and fields.label_kind == "index"):
         return attrs.evolve(fields, fewshot=True)
     return attrs.evolve(fields, fewshot=True, label_kind=None)
+
+
+def _names_its_choice(fields: Fields, doc: Document) -> bool:
+    """A boolean does not: as an index, true would pick "False" from ["True", "False"]."""
+    try:
+        fields.gold_indices(target := fields.target(doc), fields.choices(doc))
+    except TaskError:
+        return False
+    return not isinstance(target, bool)
 
 
 def _labels(fields: Fields, docs: Sequence[Document]) -> list[Label]:

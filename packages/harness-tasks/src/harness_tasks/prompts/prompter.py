@@ -120,7 +120,7 @@ def choices_of(fields: Fields, doc: Document, target: Any) -> Choices | None:
     try:
         right = fields.gold_indices(fields.text(doc) if are_contexts else target, texts)
     except TaskError:
-        if grades_by_target(fields.spec):
+        if grades_by_target(fields.spec) and not fields.allows_strays:
             raise
         right = ()
     return Choices(tuple(texts), right, are_contexts)

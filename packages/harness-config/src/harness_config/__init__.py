@@ -18,6 +18,7 @@ from harness_config.errors import suggest as suggest
 from harness_config.ruler import Ruler as Ruler
 from harness_config.ruler import estimate_tokens as estimate_tokens
 from harness_config.settings import Affects as Affects
+from harness_config.text import printable as printable
 from harness_config.values import Seeds as Seeds
 
 __version__ = "0.2.0"

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from harness_config import printable
 from harness_models.tokens.backend import Scored
 
 # OpenAI's names, and those of Together, TGI, Mistral, Anthropic and Gemini.
@@ -38,10 +39,9 @@ class Completion:
     by_ollama: bool = False
 
 
-def printable(text: str) -> str:
+def excerpt(text: str) -> str:
     """A server's words as one short line, with nothing in it that a terminal would obey."""
-    line = " ".join(text.split())[:500]
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    return printable(" ".join(text.split())[:500])
 
 
 def read_completion(answer: Any, *, chat: bool) -> Completion:
@@ -49,7 +49,7 @@ def read_completion(answer: Any, *, chat: bool) -> Completion:
         (choice,) = _choices(answer, 1)
         usage, finish = answer.get("usage") or {}, choice.get("finish_reason") or ""
         if finish and finish.lower() not in _FINISHED + _CUT_OFF:
-            raise RequestError(f"the server ended the reply with finish_reason {printable(finish)}")
+            raise RequestError(f"the server ended the reply with finish_reason {excerpt(finish)}")
         cut_off = finish.lower() in _CUT_OFF
         text, reasoning = _message(choice, cut_off) if chat else (choice["text"], None)
         if not isinstance(text, str) or not isinstance(reasoning, str | None):

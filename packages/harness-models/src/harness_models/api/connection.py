@@ -16,7 +16,7 @@ from anyio.from_thread import start_blocking_portal
 
 from harness_config import ConfigError, ModelError
 from harness_models.api.address import Address
-from harness_models.api.answers import RefusedError, RequestError, printable
+from harness_models.api.answers import RefusedError, RequestError, excerpt
 from harness_models.api.arguments import ServerArguments
 from harness_models.api.http_client import StrictHTTPClient
 
@@ -123,7 +123,7 @@ class Connection:
             what = f"gave no answer within the timeout of {self._arguments.timeout:g} s"
         else:
             what = f"cannot be reached: {str(error.__cause__ or '') or error}"
-        return f"{self._address.root} {printable(self._address.scrub(what))}"
+        return f"{self._address.root} {excerpt(self._address.scrub(what))}"
 
     def _open_api(self) -> openai.AsyncOpenAI:
         arguments, headers = self._arguments, self._address.headers

@@ -10,7 +10,7 @@ import attrs
 from harness_config import ConfigError, ModelError, require_extra, suggest
 from harness_config.secrets import redact
 from harness_models.api.address import Address
-from harness_models.api.answers import RequestError, printable
+from harness_models.api.answers import RequestError, excerpt
 from harness_models.api.arguments import ServerArguments
 from harness_models.protocol.backend import ModelIdentity, ModelSettings
 from harness_models.protocol.requests import Failure
@@ -109,7 +109,7 @@ class Server:
         name = self.arguments.model
         is_vllm = any(card.get("owned_by") == "vllm" for card in cards.values())
         if name not in cards and is_vllm:
-            served = printable(", ".join(cards))
+            served = excerpt(", ".join(cards))
             problem = f"{self.address.root} serves only {served}{suggest(name, cards)}"
             raise ModelError(problem, key="model_args.model")
         # A server of one model may answer to any name.

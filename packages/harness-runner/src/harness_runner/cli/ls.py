@@ -7,9 +7,8 @@ from typing import Any
 
 from tabulate import tabulate
 
-from harness_config import ConfigError, EvaluatorConfig, HarnessError, suggest
+from harness_config import ConfigError, EvaluatorConfig, HarnessError, printable, suggest
 from harness_runner.cli.exit_codes import ExitCode
-from harness_runner.results.words import printable
 from harness_tasks import Catalog, Entry, TaskSpec, task_on_disk
 
 _KINDS = {

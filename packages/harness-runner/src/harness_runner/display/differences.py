@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from harness_config import printable
 from harness_runner.comparison.changes import Change, Flip
 from harness_runner.comparison.excerpts import flip_lines, interval_text, shown_flips
 from harness_runner.comparison.runs import Compared, agreement
@@ -15,7 +16,7 @@ from harness_runner.display.table import as_markdown_text, markdown
 from harness_runner.results.frames import score_rows
 from harness_runner.results.outcome import TARGET_BPB
 from harness_runner.results.runs import RunResults
-from harness_runner.results.words import number, printable
+from harness_runner.results.words import number
 
 FORMAT_VERSION = 1
 Comparison = Mapping[str, Compared]

@@ -7,12 +7,13 @@ from typing import Any
 
 import attrs
 
+from harness_config import printable
 from harness_runner.display.notes import cost_line, note_on_partial_data, notes_on_tasks
 from harness_runner.display.table import as_markdown_text, markdown
 from harness_runner.results.costs import Cost
 from harness_runner.results.outcome import TaskResult, valued
 from harness_runner.results.runs import RunResults, Runs
-from harness_runner.results.words import OPENINGS, label, listed, printable, with_error
+from harness_runner.results.words import OPENINGS, label, listed, with_error
 from harness_tasks import GroupScore, Score
 
 SeriesKey = tuple[str, str, str]

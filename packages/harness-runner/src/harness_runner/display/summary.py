@@ -9,8 +9,8 @@ from pathlib import Path
 from harness_config import EvaluatorConfig
 from harness_runner.display.series import series_table
 from harness_runner.display.table import as_markdown_text, headline, make_table
-from harness_runner.results.outcome import Verdict
 from harness_runner.results.runs import RunResults, Runs
+from harness_runner.results.verdicts import Verdict
 from harness_runner.results.words import OPENINGS
 
 _VERDICTS_SHOWN = 3

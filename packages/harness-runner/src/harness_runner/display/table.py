@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from tabulate import tabulate
 
+from harness_config import printable
 from harness_runner.display.notes import notes_on
 from harness_runner.results.intervals import interval_of
 from harness_runner.results.outcome import TaskResult
 from harness_runner.results.runs import RunResults
-from harness_runner.results.words import OPENINGS, label, listed, number, printable, with_error
+from harness_runner.results.words import OPENINGS, label, listed, number, with_error
 from harness_runner.storage.results_file import from_mapping
 from harness_tasks import Breakdown, GroupScore, Score, Slice, natural_order
 

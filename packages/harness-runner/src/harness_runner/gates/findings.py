@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from harness_runner.results.outcome import GateOutcome, Verdict
+from harness_runner.results.verdicts import GateOutcome, Verdict
 from harness_runner.results.words import OPENINGS
 
 ROUNDING = 1e-9

@@ -9,8 +9,9 @@ from harness_config import EvaluatorConfig
 from harness_runner.gates.bounds import check_bound, no_score
 from harness_runner.gates.findings import Finding, verdict_of
 from harness_runner.gates.rules import Rule, read_rules
-from harness_runner.results.outcome import TARGET_BPB, ScoreKey, TaskResult, Verdict, valued
+from harness_runner.results.outcome import TARGET_BPB, ScoreKey, TaskResult, valued
 from harness_runner.results.runs import RunResults
+from harness_runner.results.verdicts import Verdict
 from harness_runner.results.words import label, some_of
 from harness_tasks import Group, GroupScore, Registry, Selection, filter_names
 

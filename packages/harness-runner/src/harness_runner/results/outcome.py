@@ -8,12 +8,12 @@ import attrs
 
 from harness_models import Reply, Response
 from harness_runner.results.costs import Cost
+from harness_runner.results.verdicts import Verdict
 from harness_tasks import Answer, Breakdown, Example, Score, ScoredSample, TextQuery
 
 TARGET_BPB = "target_bpb"
 THE_JUDGE = "the judge"
 """The key of its digest among a task's scoring hashes."""
-GateOutcome = Literal["pass", "inconclusive", "regression", "stale", "error"]
 ScoreKey = tuple[str, str]
 """A metric and a filter."""
 
@@ -82,14 +82,6 @@ class Counts:
 class ModelInfo:
     name: str
     revision: str | None = None
-
-
-@attrs.frozen
-class Verdict:
-    """What the gates say of a task or a group."""
-
-    outcome: GateOutcome
-    message: str
 
 
 @attrs.frozen(kw_only=True, repr=False)

@@ -10,7 +10,8 @@ import attrs
 from harness_config import EvaluatorConfig, suggest
 from harness_runner.results import frames
 from harness_runner.results.costs import Cost
-from harness_runner.results.outcome import ModelInfo, TaskResult, Verdict, brief
+from harness_runner.results.outcome import ModelInfo, TaskResult, brief
+from harness_runner.results.verdicts import Verdict
 from harness_tasks import GroupScore, Score, natural_order
 
 RunStatus = Literal["running", "complete", "failed", "interrupted"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness_runner.results.outcome import GateOutcome
+from harness_runner.results.verdicts import GateOutcome
 from harness_tasks import Score
 
 OPENINGS: dict[GateOutcome, str] = {
@@ -38,8 +38,3 @@ def some_of(missing: Sequence[str], tasks: Sequence[str]) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) <= 3 else [*names[:3], "..."])
-
-
-def printable(text: str) -> str:
-    """Text from the data must not steer the terminal."""
-    return "".join(sign if sign.isprintable() else " " for sign in text)

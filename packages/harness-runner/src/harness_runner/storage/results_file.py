@@ -16,8 +16,9 @@ import harness_models
 import harness_tasks
 from harness_config import EvaluatorConfig
 from harness_runner.results.costs import Cost
-from harness_runner.results.outcome import ModelInfo, Sample, TaskResult, Verdict, score_entries
+from harness_runner.results.outcome import ModelInfo, Sample, TaskResult, score_entries
 from harness_runner.results.runs import RunResults
+from harness_runner.results.verdicts import Verdict
 from harness_runner.storage.files import file_name
 from harness_runner.version import __version__
 from harness_tasks import GroupScore
@@ -90,7 +91,7 @@ def from_mapping(stored: Mapping[str, Any]) -> RunResults:
         seconds=float(stored["total_evaluation_time_seconds"]),
         tasks={task["name"]: task_from_mapping(task) for task in ours["tasks"]},
         groups={group["name"]: _converter.structure(group, GroupScore) for group in ours["groups"]},
-        group_verdicts={name: Verdict(**v) for name, v in ours["group_verdicts"].items()},
+        group_verdicts=_converter.structure(ours["group_verdicts"], dict[str, Verdict]),
     )
 
 

@@ -13,7 +13,7 @@ from harness_runner.results.outcome import TARGET_BPB, ScoreKey, TaskResult, val
 from harness_runner.results.runs import RunResults
 from harness_runner.results.verdicts import Verdict
 from harness_runner.results.words import label, some_of
-from harness_tasks import Group, GroupScore, Registry, Selection, filter_names
+from harness_tasks import Example, Group, GroupScore, Registry, Selection, filter_names
 
 if TYPE_CHECKING:
     from harness_runner.comparison.changes import Change
@@ -60,12 +60,27 @@ class Gates:
         names = set(tasks)
         return [g for g in self._groups if self.is_gated(g.name) and names.issuperset(g.tasks)]
 
-    def has_group(self, task: str, tasks: Collection[str]) -> bool:
+    def is_left_to_group(self, result: TaskResult, tasks: Collection[str]) -> bool:
         """Whether these tasks make whole a group whose pass this one would take."""
-        return any(group.name in self._above(task) for group in self.groups_within(tasks))
+        is_unsure = bool(result.verdict and result.verdict.outcome == "inconclusive")
+        above = self._above(result.name)
+        return is_unsure and any(group.name in above for group in self.groups_within(tasks))
+
+    def stale_from_start(
+        self, outline: TaskResult, examples: Sequence[Example]
+    ) -> TaskResult | None:
+        """The result of a task that need not be asked, since its baseline is already stale."""
+        if not self._baseline or self._baseline.has(outline.name):
+            return None
+        found = self._baseline.stale(["the baseline has no scores for it"])
+        verdict = self._verdict(outline.name, [found])
+        reason = "its baseline is stale"
+        return TaskResult(name=outline.name, status="skipped", reason=reason, verdict=verdict)
 
     def judge_task(self, result: TaskResult) -> Verdict | None:
         """None where no gate applies. It needs no other task's result."""
+        if result.status == "skipped" and result.verdict:
+            return result.verdict
         return self._verdict(result.name, self._of_task(result))
 
     def judge_groups(self, run: RunResults) -> RunResults:
@@ -121,6 +136,10 @@ class Gates:
         if scored and not scored.missing:
             return [*self._check(scored, [tasks[name] for name in group.tasks])]
         missing = scored.missing if scored else group.tasks
+        if self._baseline and any(
+            tasks[n].verdict and not self._baseline.has(n) for n in missing if n in tasks
+        ):
+            return [self._baseline.stale([f"the baseline lacks {some_of(missing, group.tasks)}"])]
         # pytest's -k may leave members out on purpose. Then only a rule demands them.
         demanded = group.name in self._rules and any(task in tasks for task in group.tasks)
         if demanded or self._in_baseline([task for task in missing if task in tasks]):

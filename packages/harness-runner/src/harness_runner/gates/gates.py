@@ -60,11 +60,14 @@ class Gates:
         names = set(tasks)
         return [g for g in self._groups if self.is_gated(g.name) and names.issuperset(g.tasks)]
 
+    def has_group(self, task: str, tasks: Collection[str]) -> bool:
+        """Whether these tasks make whole a group whose pass this one would take."""
+        return any(group.name in self._above(task) for group in self.groups_within(tasks))
+
     def is_left_to_group(self, result: TaskResult, tasks: Collection[str]) -> bool:
         """Whether these tasks make whole a group whose pass this one would take."""
         is_unsure = bool(result.verdict and result.verdict.outcome == "inconclusive")
-        above = self._above(result.name)
-        return is_unsure and any(group.name in above for group in self.groups_within(tasks))
+        return is_unsure and self.has_group(result.name, tasks)
 
     def stale_from_start(
         self, outline: TaskResult, examples: Sequence[Example]
@@ -136,10 +139,6 @@ class Gates:
         if scored and not scored.missing:
             return [*self._check(scored, [tasks[name] for name in group.tasks])]
         missing = scored.missing if scored else group.tasks
-        if self._baseline and any(
-            tasks[n].verdict and not self._baseline.has(n) for n in missing if n in tasks
-        ):
-            return [self._baseline.stale([f"the baseline lacks {some_of(missing, group.tasks)}"])]
         # pytest's -k may leave members out on purpose. Then only a rule demands them.
         demanded = group.name in self._rules and any(task in tasks for task in group.tasks)
         if demanded or self._in_baseline([task for task in missing if task in tasks]):

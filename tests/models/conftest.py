@@ -53,6 +53,11 @@ ARCHITECTURES = {
     "alibi": ("bloom", {}),
     "sinks": ("gpt_oss", GROUPED | MIXED | {"num_local_experts": 3, "num_experts_per_tok": 2}),
     "recurrent": ("mamba", {"state_size": 4}),
+    "rwkv": ("rwkv", {"attention_hidden_size": 32, "intermediate_size": 48}),
+    "minimax": (
+        "minimax",
+        GROUPED | {"layer_types": ["linear_attention", "full_attention"], "num_local_experts": 2},
+    ),
     "hybrid": ("lfm2", GROUPED | {"layer_types": ["conv", "full_attention"]}),
     "qwen3_5": (
         "qwen3_5_text",

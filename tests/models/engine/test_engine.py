@@ -25,11 +25,12 @@ ON_THE_ENGINE += ["gemma", "gemma2", "gemma3", "cohere", "sinks"]
 PATHS = {architecture: {"engine"} for architecture in ON_THE_ENGINE}
 PATHS |= {architecture: {"forked", "plain"} for architecture in ("alibi", "hybrid", "qwen3_5")}
 PATHS |= {architecture: {"engine", "plain"} for architecture in ("longrope", "llama4")}
-PATHS |= {architecture: {"plain"} for architecture in ("recurrent", "jamba")}
+PATHS |= {architecture: {"plain"} for architecture in ("recurrent", "jamba", "rwkv", "minimax")}
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 STORY = "the cat sat on the mat and then"
 PROMPTS = [STORY, STORY, STORY + " left", STORY[:12] + "up", "a", "be", "zebras graze at dawn"]
+PROMPTS += ["do"]  # As long as another, so that the two need no padding to share a batch.
 PAIRS = [ScoreContinuation(prompt, end) for prompt in PROMPTS for end in (" a", " a dog", "x")]
 GENERATIONS = [Generate(prompt, Decoding(max_tokens=20, until=("e", "ab"))) for prompt in PROMPTS]
 

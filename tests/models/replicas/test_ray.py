@@ -1,8 +1,11 @@
 """Replicas on a real Ray cluster of two nodes."""
 
 import os
+import select
 import signal
+import socket
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -134,3 +137,14 @@ def test_a_dead_address_is_reported_at_once(offline_ray, free_port):
     backend = Replicated(BACKENDS["dummy"], config)
     with pytest.raises(ModelError, match="ray_address: cannot join Ray"):
         list(backend.respond(prompts("a")))
+
+
+def test_a_cluster_of_our_own_asks_nothing_outside_the_machine(offline_ray, outcomes, monkeypatch):
+    """Ray's processes inherit the proxy, so that is where their requests would arrive."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+        with closing(Replicated(BACKENDS["dummy"], EvaluatorConfig(replicas=2))) as backend:
+            assert len(outcomes(backend, prompts(*range(8)))) == 8
+            assert select.select([proxy], [], [], 5)[0] == []

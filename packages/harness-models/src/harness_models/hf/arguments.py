@@ -19,6 +19,8 @@ class HFArguments(TokenArguments):
     cache_dir: str | None = None
     dtype: Any = "auto"
     peft: str | None = None
+    peft_revision: str | None = None
+    tokenizer_revision: str | None = None
     backend: str = "default"
     use_fast_tokenizer: bool = True
     device: str | None = None

@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -13,13 +13,19 @@ import attrs
 from harness_config import ConfigError, require_extra
 from harness_config.secrets import redact
 from harness_models.hf.arguments import REFUSED, HFArguments
-from harness_models.protocol.arguments import read_arguments, refuse_unknown, refuse_unsupported
+from harness_models.protocol.arguments import (
+    pinned_args,
+    read_arguments,
+    refuse_unknown,
+    refuse_unsupported,
+)
 from harness_models.protocol.backend import ModelIdentity, ModelSettings
 from harness_models.protocol.decoding import SETTING_NAMES
 from harness_models.protocol.requests import Failure, Reply, Request, decodings_of
 from harness_models.tokens.backend import Scored, TokenBackend
-from harness_models.tokens.checkpoints import Checkpoint, find_checkpoint
+from harness_models.tokens.checkpoints import Checkpoint
 from harness_models.tokens.jobs import GenerateJob, JobMaker, ScoreJob
+from harness_models.tokens.model_files import ModelFiles, check_vocabulary, may_lack_tokenizer
 from harness_models.tokens.tokenizer import Tokenizer, tokenizer_rules
 
 if TYPE_CHECKING:
@@ -30,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 # They say where a model runs or lies, not what it computes.
 _PLACEMENT = ("device", "device_map", "parallelize", "max_memory_per_gpu", "max_cpu_memory")
-_ACCESS = ("cache_dir", "token")
+_ACCESS = ("cache_dir", "token", "peft_revision", "tokenizer_revision")
 _OF_TRANSFORMERS = ("generate", "generation_config", "get_output_embeddings")
 _NOT_SETTINGS = {"max_length", "num_return_sequences", "return_dict_in_generate"}
 
@@ -45,7 +51,7 @@ class HFBackend(TokenBackend):
             require_extra("peft", needed_by="model_args.peft")
         if self._passed_on.get("gguf_file"):
             require_extra("gguf", needed_by="model_args.gguf_file")
-        self._find = partial(find_checkpoint, token=arguments.token, cache_dir=arguments.cache_dir)
+        self._files = ModelFiles(arguments.token, arguments.cache_dir, adapter_key="peft")
         self._arguments = attrs.evolve(
             arguments,
             pretrained=_as_model(_as_text(arguments.pretrained)),
@@ -55,7 +61,12 @@ class HFBackend(TokenBackend):
         )
 
     def identity(self) -> ModelIdentity:
+        if self._checkpoint and may_lack_tokenizer(self._tokenizer_source):
+            _ = self._tokenizer  # Responses may be stored that were made without one.
         return self._identity
+
+    def check_unchanged(self) -> None:
+        self._files.check_unchanged()
 
     def check(self, requests: Sequence[Request]) -> None:
         from transformers import GenerationConfig
@@ -70,8 +81,11 @@ class HFBackend(TokenBackend):
 
     @cached_property
     def job_maker(self) -> JobMaker:
-        arguments, loader, fast = self._arguments, self._loader, self._arguments.use_fast_tokenizer
-        tokenizer = Tokenizer(self._tokenizer_source, arguments, self.settings, use_fast=fast)
+        arguments, loader, tokenizer = self._arguments, self._loader, self._tokenizer
+        if not self._adapter:  # One may bring embeddings of its own.
+            is_named = bool(self._checkpoint) and arguments.tokenizer is not None
+            config = loader.config.get_text_config(decoder=True)
+            check_vocabulary(tokenizer.library, config, is_named=is_named)
         window = arguments.max_length or loader.window(tokenizer.library)
         return JobMaker(tokenizer, window, self._identity.seq2seq, loader.end_tokens())
 
@@ -114,6 +128,12 @@ class HFBackend(TokenBackend):
             {"backend": "hf", "arguments": redact(fingerprint, digests=True)},
             checkpoint.revision,
             seq2seq,
+            pinned_args=pinned_args(
+                dtype=fingerprint["dtype"],
+                revision=checkpoint.revision,
+                tokenizer_revision=arguments.tokenizer and getattr(tokenizer, "revision", None),
+                peft_revision=self._adapter and self._adapter.revision,
+            ),
         )
 
     @cached_property
@@ -128,14 +148,19 @@ class HFBackend(TokenBackend):
             return None
         name, revision = arguments.pretrained, arguments.revision
         file = str(self._passed_on.get("gguf_file") or "config.json")
-        return self._find(name, revision=revision, subfolder=arguments.subfolder, file=file)
+        return self._files.weights(name, file, revision=revision, subfolder=arguments.subfolder)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        fast = self._arguments.use_fast_tokenizer
+        return Tokenizer(self._tokenizer_source, self._arguments, self.settings, use_fast=fast)
 
     @cached_property
     def _tokenizer_source(self) -> Any:
         """A checkpoint, a name or a loaded tokenizer."""
         arguments = self._arguments
         if isinstance(arguments.tokenizer, str):
-            return self._find(arguments.tokenizer, file="tokenizer_config.json")
+            return self._files.tokenizer(arguments.tokenizer, revision=arguments.tokenizer_revision)
         if arguments.tokenizer is not None:
             return arguments.tokenizer
         if self._checkpoint is None and not arguments.pretrained.config.name_or_path:
@@ -144,8 +169,8 @@ class HFBackend(TokenBackend):
 
     @cached_property
     def _adapter(self) -> Checkpoint | None:
-        peft = self._arguments.peft
-        return self._find(peft, file="adapter_config.json") if peft else None
+        peft, revision = self._arguments.peft, self._arguments.peft_revision
+        return self._files.adapter(peft, revision=revision) if peft else None
 
     @cached_property
     def _loader(self) -> "Loader":
@@ -157,14 +182,19 @@ class HFBackend(TokenBackend):
     @cached_property
     def _model(self) -> "LoadedModel":
         started = time.perf_counter()
+        from harness_models.hf.cpu_kernels import leave_checkpoint_file
         from harness_models.hf.model import LoadedModel
 
+        module = self._loader.load(self._identity.seq2seq, self.settings.seed.torch)
         model = LoadedModel(
-            self._loader.load(self._identity.seq2seq, self.settings.seed.torch),
+            module,
             owned=self._checkpoint is not None,
             use_engine=self._arguments.engine,
             max_sequences=self.settings.batch_limit,
         )
+        if self._checkpoint and not self._checkpoint.revision:
+            leave_checkpoint_file(module)
+        self.check_unchanged()
         logger.info("Loaded the model in %.2f s", time.perf_counter() - started)
         return model
 

@@ -65,7 +65,7 @@ def _pack_weights(model: Any, linears: list[Any], undo: ExitStack) -> dict[Any, 
                 packed[module] = pack(_as_rows(module, module.weight.detach()))
                 _release_weight(module)
                 undo.callback(_restore_weight, module, packed[module])
-    _leave_checkpoint_file(model)
+    leave_checkpoint_file(model)
     return packed
 
 
@@ -106,10 +106,13 @@ def _release_weight(module: Any) -> None:
     heap.return_freed_memory()
 
 
-def _leave_checkpoint_file(model: Any) -> None:
-    """One weight still mapped from the file would keep all of its pages in memory."""
-    for weight in model.parameters():
-        if not weight.untyped_storage().resizable():
+def leave_checkpoint_file(model: Any) -> None:
+    """Copy the weights that are still mapped from the file.
+
+    They would change if it were overwritten, and a single one keeps all of its pages in memory.
+    """
+    for weight in (*model.parameters(), *model.buffers()):
+        if weight.is_cpu and not weight.untyped_storage().resizable():
             weight.data = weight.data.clone()
 
 

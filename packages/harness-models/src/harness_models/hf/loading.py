@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -122,7 +123,9 @@ class Loader:
             except TypeError as error:
                 self._refuse_misspelt_argument(error)
                 raise
-        if missing := sorted(report["missing_keys"]):
+        if missing := sorted(
+            {*report["missing_keys"], *(k for k, *_ in report["mismatched_keys"])}
+        ):
             # transformers would fill them at random, and the scores would mean nothing.
             problem = f"lacks {len(missing)} weights: {missing[0]}, ..."
             raise ModelError(f"{self.checkpoint.name} {problem}")
@@ -175,7 +178,9 @@ class Loader:
     def _with_adapter(self, model: Any, adapter: Checkpoint) -> Any:
         from peft import PeftModel, load_peft_weights
 
-        with loading(f"the adapter {adapter.name}"):
+        with loading(f"the adapter {adapter.name}"), warnings.catch_warnings():
+            # peft would go on, and score the base model in place of what it could not load.
+            warnings.filterwarnings("error", message=".*(missing|unexpected) adapter keys")
             # An adapter that adds tokens saves the whole of the grown embeddings.
             embeddings = model.get_input_embeddings()
             name = next(name for name, module in model.named_modules() if module is embeddings)

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import attrs
@@ -55,6 +55,7 @@ class LoadedModel:
             self._undo.callback(setattr, module, "training", module.training)
         model.eval()
         heap.limit_kernel_caches()
+        self._plain = cache(partial(PlainModel, model))  # Each has its trials once.
         self._packed: PackedModel | None = None
         self._obstacle, self._may_fork = "model_args.engine is false", use_engine
         self._defaults = generation_defaults() if use_engine else {}
@@ -111,7 +112,7 @@ class LoadedModel:
                 likelihoods.score, partial(likelihoods.tree_passes, self._packed), "engine"
             )
         if self._model.config.is_encoder_decoder:
-            return PlainModel(self._model, f"plain ({obstacle})").score
+            return self._plain(f"plain ({obstacle})").score
         passes = self._own_passes
         if obstacle == _TOO_LONG:
             passes = attrs.evolve(passes, forks=False, pads=False)
@@ -130,7 +131,7 @@ class LoadedModel:
     def _generator(self, obstacle: str) -> Runner[GenerateJob, Reply | Failure]:
         if self._packed and not obstacle:
             return partial(scheduler.generate, self._packed)
-        return PlainModel(self._model, f"plain ({obstacle})").generate
+        return self._plain(f"plain ({obstacle})").generate
 
     def _routed(
         self,

@@ -16,7 +16,7 @@ from harness_config import ConfigError
 from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.logits import add_sampling_noise, read_targets
 from harness_models.engine.support import unscaled_length
-from harness_models.engine.trial import Reference
+from harness_models.engine.trial import FAILURES, Reference
 from harness_models.protocol.decoding import Decoding
 from harness_models.protocol.requests import Failure, Reply
 from harness_models.tokens.backend import NOT_A_NUMBER, Scored
@@ -25,6 +25,10 @@ from harness_models.tokens.tokenizer import Tokens
 
 # Sampling is ours, so `generate` always takes the best token. Its padding is never read.
 _FIXED: dict[str, Any] = {"do_sample": False, "max_length": None, "pad_token_id": 0}
+_TRIAL = {
+    **{"min_new_tokens": 3, "max_new_tokens": 3, "num_beams": 1},
+    **{"output_logits": True, "return_dict_in_generate": True},
+}
 
 
 class PlainModel:
@@ -57,7 +61,7 @@ class PlainModel:
             # Settings such as min_length and no_repeat_ngram_size would count the padding.
             counts_padding = not self._seq2seq and decoding.extra.keys() - {"repetition_penalty"}
             widest = 0 if counts_padding else self._longest_padded - decoding.max_tokens
-            rows = min(budget.rows, 64)
+            rows = min(budget.rows, 64) if self._batches_agree else 1
             for batch in _batches(order, sizes, 4 * budget.chunk, rows, widest):
                 yield from zip(batch, self._generate([jobs[i] for i in batch]), strict=True)
 
@@ -111,28 +115,35 @@ class PlainModel:
         return [NOT_A_NUMBER if row in broken else reply for row, reply in enumerate(replies)]
 
     @cached_property
+    def _batches_agree(self) -> bool:
+        """Whether prompts of one length may share a batch. RWKV mixes their states."""
+        return self._seq2seq or self._passes_trial(lengths=(3, 3))
+
+    @cached_property
     def _longest_padded(self) -> int:
         """Some recurrent models read padding despite the mask, and windows may count it."""
         if self._seq2seq:
             return sys.maxsize
-        prompts = [np.arange(11, end, dtype=np.int32) for end in (14, 20)]
-
-        def first_logits(prompts: Sequence[Tokens]) -> Any:
-            tokens, mask = self._pad(prompts, left=True)
-            how = {
-                "max_new_tokens": 1,
-                "num_beams": 1,
-                "output_logits": True,
-                "return_dict_in_generate": True,
-            }
-            output = self._model.generate(input_ids=tokens, attention_mask=mask, **_FIXED | how)
-            return output.logits[0][:1].float()
-
-        if not Reference.of(self._model, prompts[0][None], last=1).agrees(first_logits(prompts)):
+        if not (self._batches_agree and self._passes_trial(lengths=(3, 9))):
             return 0
         config = self._model.config.get_text_config(decoder=True)
         chunk = getattr(config, "attention_chunk_size", None) or sys.maxsize
         return min(unscaled_length(self._model), chunk)
+
+    def _passes_trial(self, lengths: Sequence[int]) -> bool:
+        """Prompts of these lengths, decoded in one batch, must each give a plain pass's logits."""
+        prompts = [np.arange(n, dtype=np.int32) + 11 + 10 * row for row, n in enumerate(lengths)]
+        tokens, mask = self._pad(prompts, left=True)
+        try:
+            output = self._model.generate(input_ids=tokens, attention_mask=mask, **_FIXED | _TRIAL)
+        except FAILURES:
+            return False
+        logits = torch.stack(output.logits, dim=1).float()
+        fed_back = output.sequences[:, tokens.shape[1] : -1].tolist()
+        return all(
+            Reference.of(self._model, [[*prompt.tolist(), *new]], last=len(found)).agrees(found)
+            for prompt, new, found in zip(prompts, fed_back, logits, strict=True)
+        )
 
     def _pad(self, rows: Sequence[Tokens], *, left: bool) -> tuple[Tensor, Tensor]:
         """With a token of the row itself, which changes no repetition penalty."""

@@ -38,6 +38,11 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str], *, under: str) ->
         converter.refuse_unknown(given, list(known), "this backend does not take it")
 
 
+def pinned_args(**resolved: object) -> dict[str, str]:
+    """The arguments whose values are known, for `ModelIdentity.pinned_args`."""
+    return {name: str(value) for name, value in resolved.items() if value}
+
+
 def _read_argument(value: Any, annotation: Any) -> Any:
     """A path or a whole number may stand for text: a command line has no quotes."""
     kinds = converter.members_of(annotation)

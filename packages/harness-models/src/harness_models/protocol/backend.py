@@ -48,6 +48,8 @@ class ModelIdentity:
     """Its replies start afresh instead of continuing the prompt."""
     remote: bool = False
     """Its weights may change while the fingerprint stays, so stored responses need a check."""
+    pinned_args: Mapping[str, str] = attrs.field(factory=dict)
+    """`model_args` that give this very model again, where a name or `auto` might give another."""
 
 
 class Backend(Protocol):
@@ -79,3 +81,8 @@ def ruler_of(backend: Backend) -> Ruler:
     """A backend that knows its window or its tokenizer has a method `ruler`."""
     ruler: Ruler = getattr(backend, "ruler", Ruler)()
     return ruler
+
+
+def check_unchanged(backend: Backend) -> None:
+    """A backend whose files can be replaced has a method that raises if its identity is stale."""
+    getattr(backend, "check_unchanged", lambda: None)()

@@ -17,7 +17,13 @@ from harness_config import (
     Ruler,
     require_extra,
 )
-from harness_models.protocol.backend import Backend, BackendFactory, ModelIdentity, ruler_of
+from harness_models.protocol.backend import (
+    Backend,
+    BackendFactory,
+    ModelIdentity,
+    check_unchanged,
+    ruler_of,
+)
 from harness_models.protocol.requests import Failure, Request, Response
 from harness_models.replicas.cluster import connect, resources_each
 from harness_models.replicas.shares import split_by_prefix
@@ -131,6 +137,7 @@ class Replicated:
             there, here = _get(replica.awaited).revision, self.identity().revision
             if there != here:
                 raise ModelError(f"a replica has revision {there} of the model, not {here}")
+            check_unchanged(self._local)  # From here on, the replica checks its own files.
             replica.started, replica.awaited = True, None
         elif (reference := next(replica.awaited, None)) is None:
             replica.awaited, replica.unanswered = None, {}

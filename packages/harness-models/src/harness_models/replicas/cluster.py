@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from harness_config import ConfigError, EvaluatorConfig, ModelError
@@ -20,13 +21,27 @@ def connect(config: EvaluatorConfig) -> bool:
 
     if ray.is_initialized():
         return False
-    own_cluster = {"address": "local", "include_dashboard": False}
     try:
-        _check_reachable(config.ray_address or "")
-        ray.init(**{"address": config.ray_address} if config.ray_address else own_cluster)
+        if config.ray_address:
+            _check_reachable(config.ray_address)
+            ray.init(address=config.ray_address)
+        else:
+            _start_own_cluster()
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise ModelError(config.scrub(f"cannot join Ray: {error}"), key="ray_address") from None
     return True
+
+
+def _start_own_cluster() -> None:
+    """Start Ray without the two parts of it that ask the cloud providers' metadata addresses.
+
+    Its API server does so even with the dashboard and the usage statistics off, and no setting
+    leaves that process out. Its search for TPUs does so wherever it finds a likely device.
+    """
+    import ray
+
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init(address="local", include_dashboard=False, resources={"TPU": 0})
 
 
 def _check_reachable(address: str) -> None:

@@ -72,7 +72,8 @@ class TokenBackend(abc.ABC):
         texts = _of_kind(ScoreText, requests)
         generating = dict(zip(prompts, maker.for_generation([*prompts.values()]), strict=True))
         scoring = dict(zip(texts, maker.for_texts([*texts.values()]), strict=True))
-        refused = {}
+        unread = [index for index in texts if not scoring[index] and texts[index].text.strip()]
+        refused = dict.fromkeys(unread, "the tokenizer has no token for any of the text")
         for index, job in zip(pairs, maker.for_continuations([*pairs.values()]), strict=True):
             scoring[index] = [job]
             if job.start < 1:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -55,14 +55,14 @@ class TokenArguments:
 
 
 @contextmanager
-def loading(name: object) -> Iterator[None]:
+def loading(name: object, key: str | None = None) -> Iterator[None]:
     """Report a checkpoint that transformers cannot load as the user's to fix."""
     try:
         yield
     except HarnessError:
         raise
     except Exception as error:
-        raise ModelError(f"cannot load {name}: {type(error).__name__}: {error}") from error
+        raise ModelError(f"cannot load {name}: {type(error).__name__}: {error}", key=key) from error
 
 
 class Tokenizer:
@@ -79,8 +79,13 @@ class Tokenizer:
             if arguments.add_bos_token is not None:
                 how["add_bos_token"] = arguments.add_bos_token
             trust = arguments.trust_remote_code or settings.trust_remote_code
-            with loading(f"the tokenizer {source}"):
+            with loading(f"a tokenizer from {source}", key="model_args.tokenizer"):
                 self.library = AutoTokenizer.from_pretrained(source, trust_remote_code=trust, **how)
+        # From a folder without its files, transformers makes one of special tokens and a space.
+        library = self.library
+        if isinstance(library, Sized) and len(library) <= len(library.added_tokens_decoder) + 1:
+            problem = "holds no tokenizer; name the one that the model was trained with"
+            raise ModelError(f"{library.name_or_path} {problem}", key="model_args.tokenizer")
 
     @cached_property
     def prefix(self) -> int:

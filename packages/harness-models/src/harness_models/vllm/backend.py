@@ -3,20 +3,21 @@
 import importlib.metadata
 import os
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import attrs
 
 from harness_config import Message, Ruler, require_extra
 from harness_config.secrets import redact
-from harness_models.protocol.arguments import refuse_unknown
+from harness_models.protocol.arguments import pinned_args, refuse_unknown
 from harness_models.protocol.backend import ModelIdentity, ModelSettings
 from harness_models.protocol.decoding import SETTING_NAMES
 from harness_models.protocol.requests import Failure, Reply, Request, decodings_of
 from harness_models.tokens.backend import Scored, TokenBackend
-from harness_models.tokens.checkpoints import Checkpoint, find_checkpoint
+from harness_models.tokens.checkpoints import Checkpoint
 from harness_models.tokens.jobs import GenerateJob, JobMaker, ScoreJob
+from harness_models.tokens.model_files import ModelFiles, check_vocabulary, may_lack_tokenizer
 from harness_models.tokens.tokenizer import Tokenizer, tokenizer_rules
 from harness_models.vllm.arguments import read_vllm_arguments
 
@@ -37,10 +38,12 @@ class VLLMBackend(TokenBackend):
         require_extra("vllm", needed_by="model: vllm")
         self._arguments, self._passed_on = read_vllm_arguments(settings.model_args)
         token, cache_dir = self._arguments.hf_token, self._arguments.download_dir
-        self._find = partial(find_checkpoint, token=token, cache_dir=cache_dir)
+        self._files = ModelFiles(token, cache_dir, adapter_key="lora_local_path")
 
     def identity(self) -> ModelIdentity:
         arguments, adapter = self._arguments, self._adapter
+        if may_lack_tokenizer(self._tokenizer_source):
+            _ = self._tokenizer  # Responses may be stored that were made without one.
         given = attrs.asdict(arguments) | self._passed_on
         builds = importlib.metadata.packages_distributions().get("vllm", ())
         fingerprint = {k: v for k, v in given.items() if k not in _PLACEMENT} | {
@@ -57,7 +60,14 @@ class VLLMBackend(TokenBackend):
             arguments.lora_local_path or arguments.pretrained,
             {"backend": "vllm", "arguments": redact(fingerprint, digests=True)},
             self._checkpoint.revision,
+            pinned_args=pinned_args(
+                revision=self._checkpoint.revision,
+                tokenizer_revision=arguments.tokenizer and self._tokenizer_source.revision,
+            ),
         )
+
+    def check_unchanged(self) -> None:
+        self._files.check_unchanged()
 
     def apply_chat_template(self, messages: Sequence[Message]) -> str:
         return self._tokenizer.apply_chat_template(messages)
@@ -81,6 +91,9 @@ class VLLMBackend(TokenBackend):
     def job_maker(self) -> JobMaker:
         capacity = self._engine.capacity
         window = self._arguments.max_length or capacity
+        if not self._adapter:
+            config, is_named = self._engine.config.hf_text_config, bool(self._arguments.tokenizer)
+            check_vocabulary(self._tokenizer.library, config, is_named=is_named)
         return JobMaker(self._tokenizer, window, echo_capacity=capacity)
 
     def generate(self, jobs: Sequence[GenerateJob]) -> Iterator[tuple[int, Reply | Failure]]:
@@ -102,7 +115,9 @@ class VLLMBackend(TokenBackend):
         from harness_models.vllm.engine import Engine
 
         checkpoints = (self._checkpoint, self._tokenizer_source, self._adapter)
-        return Engine(self.settings, self._arguments, self._passed_on, *checkpoints)
+        return Engine(
+            self.settings, self._arguments, self._passed_on, *checkpoints, self.check_unchanged
+        )
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -110,7 +125,7 @@ class VLLMBackend(TokenBackend):
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
-        return self._find(self._arguments.pretrained, revision=self._arguments.revision)
+        return self._files.weights(self._arguments.pretrained, revision=self._arguments.revision)
 
     @cached_property
     def _tokenizer_source(self) -> Checkpoint:
@@ -118,9 +133,9 @@ class VLLMBackend(TokenBackend):
         if not name and not revision:
             return self._checkpoint
         name = name or self._arguments.pretrained
-        return self._find(name, revision=revision, file="tokenizer_config.json")
+        return self._files.tokenizer(name, revision=revision)
 
     @cached_property
     def _adapter(self) -> Checkpoint | None:
         path = self._arguments.lora_local_path
-        return self._find(path, file="adapter_config.json") if path else None
+        return self._files.adapter(path) if path else None

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -50,6 +51,7 @@ class Engine:
         model: Checkpoint,
         tokenizer: Checkpoint,
         adapter: Checkpoint | None,
+        check_unchanged: Callable[[], None],
     ) -> None:
         known = {*_ENGINE_ARGUMENTS, *inspect.signature(LLM).parameters}
         refuse_unknown(passed_on, known | {*attrs.fields_dict(VLLMArguments)}, under="model_args")
@@ -59,6 +61,7 @@ class Engine:
             raise ConfigError(problem, key="device")
         self._arguments, self._batch_limit = arguments, settings.batch_limit
         self._adapter = adapter and LoRARequest("adapter", 1, adapter.name)
+        self._check_unchanged = check_unchanged
         self._ids = map(str, itertools.count())
         # Half precision is slow on most CPUs, and hf uses float32 there too.
         dtype = "float32" if arguments.dtype == "auto" and device == "cpu" else arguments.dtype
@@ -78,11 +81,15 @@ class Engine:
         }
 
     @cached_property
-    def capacity(self) -> int:
-        """The most tokens in one sequence. It leaves `max_length` whole for scoring if it can."""
+    def config(self) -> Any:
         options = {k: v for k, v in self._options.items() if k in _ENGINE_ARGUMENTS}
         with loading(self._arguments.pretrained):
-            model = EngineArgs(**options).create_model_config()
+            return EngineArgs(**options).create_model_config()
+
+    @cached_property
+    def capacity(self) -> int:
+        """The most tokens in one sequence. It leaves `max_length` whole for scoring if it can."""
+        model = self.config
         if model.is_encoder_decoder:
             raise ConfigError("an encoder-decoder model needs model: hf", key="model")
         most, wanted = int(model.max_model_len), self._arguments.max_length
@@ -168,7 +175,15 @@ class Engine:
     @cached_property
     def _engine(self) -> Any:
         with loading(self._arguments.pretrained):
-            return LLM(**self._options | {"max_model_len": self.capacity}).llm_engine
+            engine = LLM(**self._options | {"max_model_len": self.capacity}).llm_engine
+        with ExitStack() as on_error:
+            on_error.callback(engine.engine_core.shutdown)
+            if self._adapter:  # vLLM would read it only for the first request.
+                with loading(f"the adapter {self._adapter.lora_path}"):
+                    engine.add_lora(self._adapter)
+            self._check_unchanged()
+            on_error.pop_all()
+        return engine
 
     def _sampling(self, decoding: Decoding, seed: int | None, ends: Iterable[int]) -> Any:
         extra = dict(decoding.extra)

@@ -44,9 +44,9 @@ def test_a_target_that_holds_a_stop_string(bench):
     assert bench.validate(docs).warnings == ()
 
 
-def test_a_target_with_a_stray_space(bench):
-    (warning,) = bench.validate([{"q": "q", "a": "x"}, {"q": "q", "a": "y "}]).warnings
-    assert "'y ' of document 1 starts or ends with white space" in warning
+def test_an_unknown_metric_lists_the_metrics(bench):
+    with pytest.raises(TaskError, match=r"'nothing'.*; the metrics are acc, acc_bytes"):
+        bench.validate(metric_list=[{"metric": "nothing"}])
 
 
 def test_a_literal_target_is_pointed_out(bench):

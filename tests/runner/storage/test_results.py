@@ -100,9 +100,13 @@ def test_a_key_that_is_also_a_word_or_number_garbles_nothing(work):
 def test_a_stored_run_of_format_1_still_opens(work):
     shutil.copytree(STORED, "stored")
     stored, fresh = load_run("stored"), work.evaluate(limit=3)
-    assert stored.groups["choices"].scores == fresh.groups["choices"].scores
+
+    def rounded(owner):
+        return [attrs.evolve(s, stderr=s.stderr and round(s.stderr, 12)) for s in owner.scores]
+
+    assert rounded(stored.groups["choices"]) == rounded(fresh.groups["choices"])
     for name, task in fresh.tasks.items():
-        assert stored.tasks[name].scores == task.scores
+        assert rounded(stored.tasks[name]) == rounded(task)
         responses = [sample.responses for sample in from_lines(work.samples("stored", name))]
         assert responses == [sample.responses for sample in task.samples]
 

@@ -5,7 +5,17 @@ import attrs
 import pytest
 
 from harness_config import ModelError, TaskError
-from harness_tasks import BUILTINS, Aggregation, Filter, Metric, aggregator, metric_names
+from harness_tasks import (
+    BUILTINS,
+    Aggregation,
+    Filter,
+    Metric,
+    Noted,
+    Scorer,
+    Unextracted,
+    aggregator,
+    metric_names,
+)
 
 FIRST = {"function": "take_first"}
 CHOICE = {"output_type": "multiple_choice", "doc_to_choice": ["a", "bbbb", "éé"]}
@@ -43,9 +53,53 @@ def test_any_of_several_targets_is_right(bench):
 
 
 def test_a_leading_space_is_only_a_delimiter_when_the_reply_has_its_own_turn(bench):
-    replies = ([" garden", " garden"], ["garden", " garden"])
-    assert values(bench.replies(*replies)) == {"exact_match": 0.5}
-    assert values(bench.replies(*replies, starts_new_turn=True)) == {"exact_match": 1}
+    bench.write("own.py", "def same(pair): return float(pair[0] == pair[1])")
+    replies, own = ([" garden"] * 2, ["garden", " garden"]), metrics("!function own.same")
+    assert values(bench.replies(*replies, metric_list=own)) == {"same": 0.5}
+    assert values(bench.replies(*replies, metric_list=own, starts_new_turn=True)) == {"same": 1}
+
+
+@pytest.mark.parametrize("metric", ["exact_match", "mcc"])
+def test_white_space_around_an_answer_means_nothing_in_ones_own_data(bench, metric):
+    result = bench.replies(["Paris", "Lima "], [" Paris\n", "Lima"], metric_list=metrics(metric))
+    assert values(result) == {metric: 1}
+
+
+def test_published_data_is_matched_as_lm_eval_does(bench):
+    examples, spec = bench.task().examples()[:1], bench.spec(dataset_path="org/set", test_split="t")
+    scorer = Scorer(spec, BUILTINS, bootstrap_iters=0, starts_new_turn=False)
+    assert scorer.score(examples, [[[" a0"]]])[0].metrics == {"exact_match": 0}
+
+
+def test_draws_vote_by_the_answer_that_was_read(bench):
+    loose = [{"metric": "exact_match", "ignore_case": True}]
+    result = bench.replies(["lima"], [["Rome", "Lima", "LIMA"]], repeats=3, metric_list=loose)
+    assert values(result)["maj@3"] == 1
+
+
+def test_a_draw_with_no_answer_casts_no_vote(bench):
+    digits = pipeline({"function": "regex", "regex_pattern": "[0-9]+"}, FIRST)
+    assert (
+        values(bench.replies(["7"], [["a", "b", "7"]], repeats=3, filter_list=digits))["maj@3"] == 1
+    )
+
+    def read(outcome):
+        answer = outcome.prediction if outcome.prediction.isdigit() else Unextracted()
+        return Noted(float(answer == outcome.target), "", answer)
+
+    keys = {"registry": attrs.evolve(BUILTINS, metrics={"read": Metric(read)}), "repeats": 3}
+    result = bench.replies(["7"] * 2, [[*"aa7"], [*"abc"]], metric_list=metrics("read"), **keys)
+    assert [(s.metrics["maj@3"], s.unextracted) for s in result[1]] == [(1, False), (0, True)]
+
+
+def test_draws_that_cannot_differ_have_no_pass_at_k(bench):
+    task = bench.task(repeats=2)
+    examples = task.examples()[:1]
+    scorer = Scorer(
+        task.spec, BUILTINS, bootstrap_iters=0, starts_new_turn=False, draws_differ=False
+    )
+    scores, _ = scorer.summarize(examples, scorer.score(examples, [[["a0", "a0"]]]))
+    assert [score.metric for score in scores] == ["exact_match"]
 
 
 def test_multiple_choice_metrics(bench):
@@ -57,17 +111,20 @@ def test_multiple_choice_metrics(bench):
         math.exp(v) / sum(map(math.exp, likelihoods[:3])) for v in likelihoods[:3]
     )
     brier = first**2 + (1 - second) ** 2 + third**2
-    assert list(values(result).values()) == pytest.approx([0, 1, 0, 1, 1, brier])
+    assert list(values(result).values()) == pytest.approx(
+        [0, 1, 0, 1, 1, brier, 4.4 / 5 / math.log(2)]
+    )
     assert json.dumps(result[1][0].metrics)
 
 
 def test_perplexities(bench):
     docs = [{"q": "q", "a": "é b"}, {"q": "q", "a": "cdef"}]
     rolling = bench.run(docs, [[[-2.0]], [[-4.0]]], output_type="loglikelihood_rolling")
-    expected = [math.exp(6 / 3), math.exp(6 / 8), 6 / 8 / math.log(2)]
+    expected = [math.exp(6 / 3), math.exp(6 / 8), 6 / 8 / math.log(2), 0.75 / math.log(2)]
     assert list(values(rolling).values()) == pytest.approx(expected)
     last_word = bench.run(docs, [[[(-2.0, True)]], [[(-4.0, False)]]], output_type="loglikelihood")
-    assert values(last_word) == {"perplexity": math.exp(3), "acc": 0.5}
+    assert list(values(last_word).values()) == pytest.approx([math.exp(3), 0.5, expected[-1]])
+    assert [score.gated_by_default for score in last_word[0].values()] == [True, True, False]
 
 
 def test_a_nan_is_never_an_argmax(bench):

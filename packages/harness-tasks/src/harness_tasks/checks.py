@@ -65,28 +65,9 @@ def _check_templates(fields: Fields) -> None:
 def target_warnings(
     spec: TaskSpec, config: EvaluatorConfig, targets: Mapping[int, object]
 ) -> list[str]:
-    """What makes these targets, by document, impossible to match."""
-    if spec.output_type != "generate_until" or spec.doc_to_choice is not None:
+    """Warns of targets that hold a stop string. A reply ends there, so it cannot equal them."""
+    if not spec.kind.generates or spec.doc_to_choice is not None:
         return []
-    return _unreachable_targets(spec, config, targets) + _padded_targets(spec, targets)
-
-
-def _padded_targets(spec: TaskSpec, targets: Mapping[int, object]) -> list[str]:
-    """A stray space in a cell cannot be seen, and makes every reply wrong."""
-    padded = [(i, t) for i, t in targets.items() if isinstance(t, str) and t != t.strip()]
-    if not spec.data_format or len(padded) in (0, len(targets)):
-        return []
-    doc_id, text = padded[0]
-    return [
-        f"the target {text!r:.60} of document {doc_id} starts or ends with white space, unlike "
-        f"others ({len(padded):,} of {len(targets):,}); `|trim` in doc_to_target removes it"
-    ]
-
-
-def _unreachable_targets(
-    spec: TaskSpec, config: EvaluatorConfig, targets: Mapping[int, object]
-) -> list[str]:
-    """A reply ends at a stop string, so it cannot equal a target that holds one."""
     given = stop_strings(config.gen_kwargs)
     named = stop_strings(spec.generation) if given is None else given
     stops = [stop for stop in named or () if stop and isinstance(stop, str)]

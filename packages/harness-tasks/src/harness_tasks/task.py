@@ -17,7 +17,7 @@ from harness_tasks.data.splits import LoadedSplit, Splits
 from harness_tasks.files.cells import Document
 from harness_tasks.files.spec import BreakdownSpec, TaskSpec, each_document
 from harness_tasks.files.templates import no_column
-from harness_tasks.prompts.examples import ChatTemplate, Choices, Example
+from harness_tasks.kinds.examples import ChatTemplate, Choices, Example
 from harness_tasks.prompts.fields import Fields
 from harness_tasks.prompts.inferring import example_fields, fields_for
 from harness_tasks.prompts.lettering import LetteredSplit
@@ -57,13 +57,13 @@ def task_from(
     """The task on its dataset's splits."""
     if spec.original is None:
         return Task(spec, config, splits, warnings)
-    original, variant = Task(spec.original, config, splits, warnings), spec.name.rpartition("@")[2]
+    original, instruction = Task(spec.original, config, splits, warnings), spec.letter_instruction
     documents, shots = original.documents, example_fields(original.fields)
-    pool = LetteredSplit(variant, shots, documents.pool)
+    pool = LetteredSplit(instruction, shots, documents.pool)
     lettered = {
         name: pool
         if documents.is_pool(name) and not documents.is_pool(spec.eval_split)
-        else LetteredSplit(variant, original.fields, functools.partial(documents.of, name))
+        else LetteredSplit(instruction, original.fields, functools.partial(documents.of, name))
         for name in splits
     }
     if documents.pool_split is None and spec.fewshot_config.samples is not None:
@@ -199,9 +199,9 @@ class Task:
 
     def answer_key(self, doc: Document) -> tuple[Any, Choices | None]:
         target = self.fields.target(doc)
-        if self.spec.output_type in ("multiple_choice", "generate_until"):
+        if not self.spec.kind.asks_target:
             self.fields.check_question(doc)
-        if self.spec.output_type == "generate_until" and self._grades_by_target:
+        if self.spec.kind.generates and self._grades_by_target:
             if self.fields.choices_are_contexts:
                 self.fields.gold_indices(self.fields.text(doc), self.fields.choices(doc))
             else:
@@ -210,7 +210,7 @@ class Task:
 
     @property
     def _has_examples(self) -> bool:
-        return bool(self.num_fewshot) and self.spec.output_type != "loglikelihood_rolling"
+        return bool(self.num_fewshot) and self.spec.kind.has_prompt
 
     def _shots(self, prompter: Prompter, split: str, ids: Sequence[int]) -> list[list[Turn]]:
         """The turns before each of these documents. Each example is rendered once."""

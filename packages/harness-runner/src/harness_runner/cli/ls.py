@@ -17,12 +17,6 @@ _KINDS = {
     "groups": ("group",),
     "tags": ("tag",),
 }
-_TYPES = {
-    "generate_until": "generation",
-    "multiple_choice": "multiple choice",
-    "loglikelihood": "likelihood",
-    "loglikelihood_rolling": "perplexity",
-}
 _DESCRIPTION_WIDTH = 60
 
 
@@ -61,7 +55,7 @@ def _row(catalog: Catalog, entry: Entry) -> list[str]:
     if found.faults or not found.tasks:
         return [entry.name, entry.kind, "", "", f"broken: harness validate --tasks {entry.name}"]
     specs, sizes = found.tasks, [_size(spec) for spec in found.tasks]
-    kind = _TYPES[specs[0].output_type] if entry.kind == "task" else f"{entry.kind} of {len(specs)}"
+    kind = specs[0].kind.title if entry.kind == "task" else f"{entry.kind} of {len(specs)}"
     shots = sorted({spec.num_fewshot or 0 for spec in specs})
     metadata: Any = {} if entry.kind == "tag" else (found.groups or specs)[0].metadata
     about = textwrap.shorten(

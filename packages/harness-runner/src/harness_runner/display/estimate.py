@@ -21,9 +21,7 @@ class Estimate:
     def add(self, task: Task, examples: Sequence[Example], registry: Registry) -> None:
         spec, config = task.spec, task.config
         layers = generation_layers(spec, config, bool(config.apply_chat_template), Ruler)
-        decoding = (
-            Decoding.from_kwargs(*layers) if spec.output_type == "generate_until" else Decoding()
-        )
+        decoding = Decoding.from_kwargs(*layers) if spec.kind.generates else Decoding()
         draws = spec.repeats if decoding.temperature else 1
         judgement = config.judge_model_args.get("max_gen_toks") or judging.REPLY_TOKENS
         for example in examples:

@@ -57,7 +57,7 @@ def warn_of_unused(config: EvaluatorConfig, selection: Selection) -> None:
     """No error, since one config often serves several choices of tasks."""
     specs = selection.tasks
     for_generation = config.gen_kwargs.keys() - {"chat_template_kwargs"}  # That shapes any prompt.
-    if for_generation and all(spec.output_type != "generate_until" for spec in specs):
+    if for_generation and not any(spec.kind.generates for spec in specs):
         logger.warning("gen_kwargs has no effect: none of these tasks generates text")
     if not config.apply_chat_template and config.model not in ("dummy", "python"):
         for spec in [spec for spec in specs if "chat" in spec.tags][:1]:

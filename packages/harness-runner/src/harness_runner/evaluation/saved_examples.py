@@ -32,7 +32,7 @@ def with_current_examples(saved: TaskResult, spec: TaskSpec, config: EvaluatorCo
     if len(saved.samples[0].responses[0]) != spec.repeats:
         raise _must_run_again(spec, "repeats")
     saved = _with_current_documents(saved, spec, config)
-    if spec.output_type != "multiple_choice":
+    if not spec.kind.has_choices:
         return saved
     fields = Fields(spec, choices_are_contexts=_has_context_choices(saved.samples))
     return attrs.evolve(saved, samples=tuple(_with_choices(s, fields) for s in saved.samples))
@@ -114,13 +114,13 @@ def _targets_stand(saved: TaskResult, spec: TaskSpec) -> bool:
 def _updated(task: Task, samples: Sequence[Sample], docs: Sequence[Document]) -> tuple[Sample, ...]:
     spec = task.spec
     text_is_label = _has_context_choices(samples)
-    asks_text = not text_is_label and spec.output_type != "loglikelihood_rolling"
-    asks_target = text_is_label or spec.output_type.startswith("loglikelihood")
+    asks_text = not text_is_label and spec.kind.has_prompt
+    asks_target = text_is_label or spec.kind.asks_target
 
     def question(doc: Document) -> list[Any]:
         """By today's templates, since a changed template is no changed question."""
         text = task.fields.text(doc) if asks_text else None
-        choices = task.fields.choices(doc) if spec.output_type == "multiple_choice" else None
+        choices = task.fields.choices(doc) if spec.kind.has_choices else None
         return [task.fields.description(doc), text, task.fields.prefix(doc), choices]
 
     def updated(sample: Sample, doc: Document) -> Sample:

@@ -9,7 +9,6 @@ import harness_tasks
 from harness_config import Seeds
 from harness_runner.results.intervals import after_stopping
 from harness_runner.results.outcome import Counts, Sample, TaskResult
-from harness_runner.results.target_bpb import group_with_target_bpb, with_target_bpb
 from harness_tasks import Breakdown, Group, GroupScore, ScoredSample, Scorer, score_group, seeded
 
 
@@ -38,7 +37,6 @@ def summarized(scorer: Scorer, result: TaskResult, seeds: Seeds) -> TaskResult:
         counts=Counts.of(samples, result.counts.cached),
         scorer_version=harness_tasks.__version__,
     )
-    result = with_target_bpb(result)
     if result.stopped_early:
         scores = tuple(after_stopping(score, result.alpha_share) for score in result.scores)
         return attrs.evolve(result, scores=scores)
@@ -56,7 +54,7 @@ def group_scores(groups: Iterable[Group], tasks: Mapping[str, TaskResult]) -> di
     expansions = {name: tasks[name].expansion for name in scores}
     found = {}
     for group in (group for group in groups if scores.keys() & set(group.tasks)):
-        scored = group_with_target_bpb(score_group(group, scores, expansions), tasks)
+        scored = score_group(group, scores, expansions)
         members = [tasks[name] for name in group.tasks if name in scores]
         if shares := [task.alpha_share for task in members if task.stopped_early]:
             with_intervals = tuple(after_stopping(score, min(shares)) for score in scored.scores)

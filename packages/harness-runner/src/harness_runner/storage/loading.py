@@ -16,10 +16,13 @@ from harness_config import HarnessError, OutputError
 from harness_runner.garbage import few_collections
 from harness_runner.results.outcome import TaskResult
 from harness_runner.results.runs import RunResults, Runs
-from harness_runner.results.target_bpb import group_with_target_bpb, with_target_bpb
 from harness_runner.storage import lm_eval_files, results_file, samples_file
 from harness_runner.storage.files import RunFiles
-from harness_runner.storage.migration import with_inferred_weighting
+from harness_runner.storage.migration import (
+    with_inferred_weighting,
+    with_target_bpb,
+    with_ungated_target_bpb,
+)
 
 _STAMPED = re.compile(r"[^.].*_(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
 # What reading JSON of the wrong shape raises. cattrs groups its errors.
@@ -61,9 +64,8 @@ def newest_in(folder: Path) -> RunResults | None:
 
 def with_samples(run: RunResults) -> RunResults:
     with few_collections():
-        tasks = {n: with_target_bpb(_with_samples(t, run.files[0])) for n, t in run.tasks.items()}
-    groups = {name: group_with_target_bpb(group, tasks) for name, group in run.groups.items()}
-    return attrs.evolve(run, tasks=tasks, groups=groups)
+        tasks = {name: _with_samples(task, run.files[0]) for name, task in run.tasks.items()}
+        return with_target_bpb(attrs.evolve(run, tasks=tasks))
 
 
 def _chosen(files: list[Path], prefer_passed: bool) -> RunResults:
@@ -134,7 +136,7 @@ def _read_results(file: Path) -> RunResults:
             run = results_file.from_mapping(stored)
         else:
             run = lm_eval_files.from_mapping(stored)
-        return with_inferred_weighting(attrs.evolve(run, files=(file,)))
+        return with_inferred_weighting(with_ungated_target_bpb(attrs.evolve(run, files=(file,))))
 
 
 def _with_samples(task: TaskResult, path: Path) -> TaskResult:

@@ -16,12 +16,8 @@ from harness_runner.storage.files import write_atomically
 from harness_tasks import (
     ChatTemplate,
     Choices,
-    ContinuationQuery,
     Example,
-    GenerationQuery,
-    Query,
     Task,
-    TextQuery,
 )
 
 FORMAT_VERSION = 2
@@ -68,11 +64,6 @@ def _plain(value: Any) -> Any:
 
 
 def _parse(text: str, task: Task) -> list[Example]:
-    def query(first: Any, *rest: str) -> Query:
-        if task.spec.output_type == "generate_until":
-            return GenerationQuery(first if isinstance(first, str) else Chat.of(first))
-        return ContinuationQuery(first, *rest) if rest else TextQuery(first)
-
     def choices(texts: list[str], right: list[int], are_contexts: bool) -> Choices:
         return Choices(tuple(texts), tuple(right), are_contexts)
 
@@ -81,7 +72,7 @@ def _parse(text: str, task: Task) -> list[Example]:
             doc_id,
             doc,
             target,
-            tuple(query(*q) for q in queries),
+            tuple(map(task.spec.kind.saved_query, queries)),
             saved and choices(*saved),
             cluster,
         )

@@ -1,6 +1,7 @@
 """Groups of tasks, and their scores."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -142,7 +143,7 @@ def score_group(
                 averaged[average.metric, name] = average_of(parts, average.weight_by_size)
                 by_size[f"{average.metric},{name}"] = average.weight_by_size
     absent = tuple(task for task in group.tasks if task in missing)
-    return GroupScore(
+    score = GroupScore(
         group.name,
         group.alias,
         group.version,
@@ -152,6 +153,31 @@ def score_group(
         tuple(averaged.values()),
         by_size,
         group.main_metrics,
+    )
+    return with_extra_scores(score, scores, expansions)
+
+
+def with_extra_scores(
+    group: GroupScore, scores: Mapping[str, Sequence[Score]], expansions: Mapping[str, float]
+) -> GroupScore:
+    """Adds each score that is not gated by default and that all its tasks have.
+
+    These are weighted as the group's first score is.
+    """
+    if group.missing or not group.scores:
+        return group
+    members = defaultdict(list)
+    for task in group.tasks:
+        for score in scores.get(task, ()):
+            if not score.gated_by_default and score.value is not None:
+                members[f"{score.metric},{score.filter}"].append((score, expansions.get(task, 1)))
+    present = {f"{score.metric},{score.filter}" for score in group.scores}
+    keys = [k for k in members if len(members[k]) == len(group.tasks) and k not in present]
+    by_size = next(iter(group.weight_by_size.values()), True)
+    return attrs.evolve(
+        group,
+        scores=(*group.scores, *(average_of(members[key], by_size) for key in keys)),
+        weight_by_size={**group.weight_by_size, **dict.fromkeys(keys, by_size)},
     )
 
 

@@ -13,8 +13,8 @@ from harness_tasks.files import schema, templates
 from harness_tasks.files.functions import Function, functions_in
 from harness_tasks.files.schema import Invalid
 from harness_tasks.files.sources import Source, YamlKey, as_list
+from harness_tasks.kinds.output_types import KINDS, Kind, OutputType
 
-OutputType = Literal["generate_until", "multiple_choice", "loglikelihood", "loglikelihood_rolling"]
 T = TypeVar("T")
 
 DATA_FORMATS = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
@@ -32,18 +32,6 @@ _UNSUPPORTED = {
     "doc_to_image": "tasks with images are not supported",
     "doc_to_audio": "tasks with audio are not supported",
     "use_prompt": "PromptSource prompts are not supported; write doc_to_text and doc_to_target",
-}
-_REQUIRED_KEYS = {
-    "generate_until": ("doc_to_target", "doc_to_text"),
-    "multiple_choice": ("doc_to_target", "doc_to_text", "doc_to_choice"),
-    "loglikelihood": ("doc_to_target", "doc_to_text"),
-    "loglikelihood_rolling": ("doc_to_target",),
-}
-_DEFAULT_METRICS = {
-    "generate_until": ("exact_match",),
-    "multiple_choice": ("acc", "acc_norm"),
-    "loglikelihood": ("perplexity", "acc"),
-    "loglikelihood_rolling": ("word_perplexity", "byte_perplexity", "bits_per_byte"),
 }
 
 
@@ -166,6 +154,10 @@ class TaskSpec(DocumentLayout):
     shared_subset: SharedSubset | None = attrs.field(default=None, eq=False, repr=False)
     original: "TaskSpec | None" = attrs.field(default=None, eq=False, repr=False)
     """The multiple-choice task that this one asks by generation."""
+    letter_instruction: str = attrs.field(default="", eq=False, repr=False)
+    """With `original`, the words that follow the lettered choices."""
+    continuation_kwargs: Mapping[str, Any] = attrs.field(factory=dict, eq=False, repr=False)
+    """Generation settings that win where a reply continues its prompt, and is no turn of a chat."""
 
     def __attrs_post_init__(self) -> None:
         if not self.dataset_path and not self.custom_dataset:
@@ -174,7 +166,7 @@ class TaskSpec(DocumentLayout):
             raise Invalid("pickled data can run code; save it as Parquet", "dataset_path")
         if not self.eval_split:
             raise Invalid("a task needs test_split or validation_split")
-        for key in _REQUIRED_KEYS[self.output_type]:
+        for key in self.kind.required_keys:
             if getattr(self, key) is None:
                 raise Invalid(f"a {self.output_type} task needs {key}")
         if not 1 <= self.repeats <= MAX_REPEATS:
@@ -194,6 +186,10 @@ class TaskSpec(DocumentLayout):
     @property
     def name(self) -> str:
         return self.task
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.output_type]
 
     @property
     def path(self) -> Path:
@@ -245,7 +241,15 @@ class TaskSpec(DocumentLayout):
     def metrics(self) -> tuple[MetricSpec, ...]:
         if self.metric_list is not None:
             return self.metric_list
-        return tuple(MetricSpec(metric=name) for name in _DEFAULT_METRICS[self.output_type])
+        return tuple(MetricSpec(metric=name) for name in self.kind.default_metrics)
+
+    @property
+    def extra_metrics(self) -> tuple[MetricSpec, ...]:
+        """Those that its kind reports unasked, under the first filter."""
+        listed = {metric.name for metric in self.metric_list or ()}
+        return tuple(
+            MetricSpec(metric=name) for name in self.kind.extra_metrics if name not in listed
+        )
 
     @property
     def pipelines(self) -> tuple[PipelineSpec, ...]:
@@ -254,7 +258,7 @@ class TaskSpec(DocumentLayout):
     @property
     def generation(self) -> dict[str, Any]:
         """generation_kwargs with lm-eval's defaults."""
-        if self.output_type != "generate_until":
+        if not self.kind.generates:
             return {}
         greedy = {"temperature": 0.0, "do_sample": False, "max_gen_toks": 256}
         own = greedy if self.generation_kwargs is None else self.generation_kwargs

@@ -44,7 +44,7 @@ def fields_for(spec: TaskSpec, docs: Sequence[Document], own_format: str | None 
         (target,) = each_document(spec, fields.target, [(0, docs[0])])
         return attrs.evolve(fields, list_targets=isinstance(target, list))
     (text,) = each_document(spec, fields.text, [(0, docs[0])])
-    if isinstance(text, int) and spec.output_type == "multiple_choice":
+    if isinstance(text, int) and spec.kind.has_choices:
         # A number is a question like any other, where it is the target that names the choice.
         named = [names_a_choice(label) for label in _labels(fields, docs[:_FIRST_ROWS])]
         if sum(named) <= len(named) / 2:

@@ -16,11 +16,6 @@ from harness_tasks.files.spec import each_document
 from harness_tasks.prompts.fields import Fields
 from harness_tasks.prompts.prompter import choices_of
 
-_INSTRUCTIONS = {
-    "generate": "Reply with the letter of the best choice.\nAnswer:",
-    "cot": 'Think it through, then end with the line "Answer: X", where X is the letter of the'
-    " best choice.",
-}
 _CUE = re.compile(r"(?:\n *A|\bAnswer) *:\Z", re.IGNORECASE)
 _LISTED = re.compile(r"^ *\(?([A-Z])[.):] +(.+)$", re.MULTILINE)
 _TOO_MANY_FOR_CHANCE = 20
@@ -34,7 +29,9 @@ class _Question(NamedTuple):
 
 @attrs.frozen(slots=False)
 class LetteredSplit:
-    variant: str
+    """A split whose documents also hold their lettered question and its answer."""
+
+    instruction: str
     fields: Fields
     read: Callable[[], Sequence[Document]]
 
@@ -83,7 +80,7 @@ class LetteredSplit:
             lines += [f"{letter}. {text}" for letter, text in zip(LETTERS, choices, strict=False)]
         right = [LETTERS[index] for index in question.right]
         return {
-            variants.PROMPT: "\n".join([*filter(None, lines), _INSTRUCTIONS[self.variant]]),
+            variants.PROMPT: "\n".join([*filter(None, lines), self.instruction]),
             variants.CHOICES: choices,
             variants.ANSWER: right[0] if len(right) == 1 else right,
         }

@@ -8,14 +8,8 @@ import attrs
 from harness_config import Prompt, TaskError
 from harness_tasks.files.cells import Document
 from harness_tasks.files.spec import TaskSpec
-from harness_tasks.prompts.examples import (
-    ChatTemplate,
-    Choices,
-    ContinuationQuery,
-    GenerationQuery,
-    Query,
-    TextQuery,
-)
+from harness_tasks.kinds.examples import ChatTemplate, Choices, Query
+from harness_tasks.kinds.output_types import Question
 from harness_tasks.prompts.fields import Fields
 
 
@@ -28,6 +22,8 @@ class Turn(NamedTuple):
 
 @attrs.frozen
 class Prompter:
+    """Turns documents into prompts, with or without a chat template."""
+
     fields: Fields
     example_fields: Fields
     system_instruction: str | None
@@ -58,9 +54,18 @@ class Prompter:
     def queries(
         self, doc: Document, target: Any, choices: Choices | None, examples: Sequence[Turn]
     ) -> tuple[Query, ...]:
+        """What the model is asked about the document, after these few-shot examples."""
+        spec = self.fields.spec
+        prompts = self._prompts(doc, examples) if spec.kind.has_prompt else []
+        if spec.kind.asks_target:
+            target = self._text(target, "doc_to_target")
+        opens_turn = self.chat_template and (not spec.gen_prefix or spec.gen_prefix[-1].isspace())
+        delimiter = "" if opens_turn else spec.target_delimiter
+        alone = any(metric.metric == "acc_mutual_info" for metric in spec.metric_list or ())
+        return spec.kind.queries(Question(prompts, target, choices, delimiter, alone))
+
+    def _prompts(self, doc: Document, examples: Sequence[Turn]) -> list[Prompt]:
         fields, spec = self.fields, self.fields.spec
-        if spec.output_type == "loglikelihood_rolling":
-            return (TextQuery(self._text(target, "doc_to_target")),)
         system = _join(
             self.system_instruction or "", fields.description(doc), spec.fewshot_delimiter
         )
@@ -71,27 +76,7 @@ class Prompter:
         else:
             question = fields.text(doc, may_be_label=False)
             contexts = [self._open_turns(question, prefix, spec.target_delimiter)]
-        prompts = [self._render(opening + turns) for turns in contexts]
-        if choices:
-            return self._choice_queries(choices, target, [str(prompt) for prompt in prompts])
-        if spec.output_type == "loglikelihood":
-            return (ContinuationQuery(str(prompts[0]), self._text(target, "doc_to_target")),)
-        return (GenerationQuery(prompts[0]),)
-
-    def _choice_queries(
-        self, choices: Choices, target: Any, prompts: Sequence[str]
-    ) -> tuple[Query, ...]:
-        spec = self.fields.spec
-        delimiter = spec.target_delimiter
-        if self.chat_template and (not spec.gen_prefix or spec.gen_prefix[-1].isspace()):
-            delimiter = ""
-        if choices.are_contexts:
-            queries = [ContinuationQuery(prompt, f"{delimiter}{target}") for prompt in prompts]
-        else:
-            queries = [ContinuationQuery(prompts[0], delimiter + text) for text in choices.texts]
-        if any(metric.metric == "acc_mutual_info" for metric in spec.metric_list or ()):
-            queries += [ContinuationQuery("", delimiter + text) for text in choices.texts]
-        return tuple(queries)
+        return [self._render(opening + turns) for turns in contexts]
 
     def _open_turns(self, question: Any, prefix: str, delimiter: str) -> list[Turn]:
         """A question, and the words that its answer is made to start with."""
@@ -114,7 +99,7 @@ class Prompter:
 
 
 def choices_of(fields: Fields, doc: Document, target: Any) -> Choices | None:
-    if fields.spec.output_type != "multiple_choice":
+    if not fields.spec.kind.has_choices:
         return None
     texts, are_contexts = fields.choices(doc), fields.choices_are_contexts
     try:

@@ -4,19 +4,20 @@ import functools
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import attrs
 
 from harness_config import TaskError, suggest
+from harness_tasks.files import cells
 from harness_tasks.files.functions import Function
 from harness_tasks.files.options import read_options, signature
 from harness_tasks.files.schema import Invalid
 from harness_tasks.files.spec import NAMEABLE, MetricSpec, TaskSpec, each_document
-from harness_tasks.prompts.examples import Example
-from harness_tasks.scoring.metrics import Outcome, pair, value_of
+from harness_tasks.kinds.examples import Example
+from harness_tasks.scoring.metrics import Noted, Outcome, pair, value_of
 from harness_tasks.scoring.registry import Registry, higher_is_better
 from harness_tasks.scoring.roles import ROLES, Ask, RolePrompt
 from harness_tasks.scoring.summary import aggregator
@@ -30,6 +31,37 @@ class Grader:
     score: Callable[[Any], Any]
     """From an Outcome to a value, a mapping of metric names to values, or None."""
     batched: bool = False
+
+
+class Grades(NamedTuple):
+    """What the metrics made of one answer. Each mapping is by metric."""
+
+    values: dict[str, Any]
+    """None where the metric declined to give one."""
+    notes: dict[str, str]
+    answers: dict[str, Hashable]
+
+    @classmethod
+    def of(cls, results: Mapping[Any, Any]) -> "Grades":
+        """From what the metrics returned, which may be `Noted`."""
+        grades = cls({}, {}, {})
+        for key, result in results.items():
+            name = str(key)
+            grades.values[name] = _builtin(value_of(result))
+            if isinstance(result, Noted) and result.note:
+                grades.notes[name] = str(result.note)
+            if isinstance(result, Noted) and result.answer is not None:
+                grades.answers[name] = result.answer
+        return grades
+
+
+def _builtin(value: Any) -> Any:
+    """NumPy's scalars as Python's, also inside a pair or a list."""
+    if type(value) is float:
+        return value
+    if type(value) in (tuple, list):
+        return type(value)(map(_builtin, value))
+    return value.item() if getattr(value, "ndim", None) == 0 else cells.plain(value)
 
 
 def roles_asked(spec: TaskSpec, registry: Registry) -> set[str]:
@@ -68,8 +100,7 @@ def _roles_of(spec: TaskSpec, declared: MetricSpec, registry: Registry) -> Seque
     if spec.process_results:
         return ()
     if isinstance(declared.metric, Function):
-        generates = spec.output_type == "generate_until"
-        return _roles_of_code(declared.metric, declared.options) if generates else ()
+        return _roles_of_code(declared.metric, declared.options) if spec.kind.generates else ()
     return registry.metrics[declared.kind].roles if declared.kind in registry.metrics else ()
 
 
@@ -105,6 +136,11 @@ def build_graders(
     return graders, warnings
 
 
+def extra_graders(spec: TaskSpec, registry: Registry) -> list[Grader]:
+    """The graders of what the task's kind reports unasked."""
+    return [_bind(spec, declared, registry, {})[0] for declared in spec.extra_metrics]
+
+
 def _check_aggregation(declared: MetricSpec, registry: Registry) -> None:
     name = declared.aggregation
     if isinstance(name, str) and name not in registry.aggregations:
@@ -116,17 +152,17 @@ def _bind(
     spec: TaskSpec, declared: MetricSpec, registry: Registry, roles: Mapping[str, Ask]
 ) -> tuple[Grader, list[str]]:
     """The grader, and the options that it ignores."""
-    generates = spec.output_type == "generate_until"
+    generates = spec.kind.generates
     known = registry.metrics.get(declared.kind)
     fits = known is not None and spec.output_type in known.output_types
     # Outside generation lm-eval goes by the name alone, even a function's.
     if isinstance(declared.metric, Function) and (generates or not fits):
-        if not generates and spec.output_type != "multiple_choice":
+        if spec.kind.asks_target:
             raise Invalid(f"a {spec.output_type} task scores in Python with process_results")
         return Grader(declared, _BestTarget(spec, registry, declared, declared.metric, roles)), []
     if known is None:
-        near = suggest(declared.name, registry.metrics)
-        raise Invalid(f"unknown metric {declared.name!r}{near}", "metric")
+        near, listed = suggest(declared.name, registry.metrics), ", ".join(sorted(registry.metrics))
+        raise Invalid(f"unknown metric {declared.name!r}{near}; the metrics are {listed}", "metric")
     if generates and declared.hf_evaluate and declared.name != "exact_match":
         raise Invalid("metrics from the evaluate library are not supported", "hf_evaluate")
     if not fits and generates and isinstance(declared.aggregation, Function):

@@ -8,31 +8,10 @@ from typing import Any
 
 import attrs
 
-from harness_tasks.files.cells import Document
+from harness_tasks.kinds.examples import Outcome as Outcome
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _NO_DIGITS = str.maketrans("", "", string.digits)
-
-
-@attrs.frozen
-class Outcome:
-    """One document with its filtered answers, as a metric sees it."""
-
-    doc: Document
-    targets: tuple[Any, ...]
-    """Every right answer: texts, or for multiple choice, indices."""
-    prediction: Any = None
-    """The reply, or for multiple choice, the index of the likeliest choice."""
-    choices: Sequence[str] = ()
-    loglikelihoods: Sequence[float] = ()
-    greedy: Sequence[bool] = ()
-    unconditional: Sequence[float] = ()
-    """Each choice's log-likelihood with no context, if acc_mutual_info is asked for."""
-
-    @property
-    def target(self) -> Any:
-        """The right answer, or the list of them where there are several."""
-        return self.targets[0] if len(self.targets) == 1 else list(self.targets)
 
 
 @attrs.frozen
@@ -64,7 +43,7 @@ class Noted:
     value: Any
     note: str
     answer: Hashable = None
-    """The answer that it read in the reply. Draws with equal answers vote together in maj@k."""
+    """What it read in the reply, or an `Unextracted`. Equal answers vote together in maj@k."""
 
 
 def value_of(result: Any) -> Any:
@@ -89,7 +68,7 @@ def exact_match(
     ignore_case: bool = False,
     ignore_punctuation: bool = False,
     ignore_numbers: bool = False,
-) -> float:
+) -> float | Noted:
     if outcome.greedy:
         return float(any(outcome.greedy[index] for index in outcome.targets))
 
@@ -99,12 +78,14 @@ def exact_match(
             text = re.sub(pattern, "", text)
         text = text.lower() if ignore_case else text
         text = text.translate(_NO_PUNCTUATION) if ignore_punctuation else text
-        return text.translate(_NO_DIGITS) if ignore_numbers else text
+        text = text.translate(_NO_DIGITS) if ignore_numbers else text
+        return text.strip() if outcome.ignores_padding else text
 
     targets = [normal(target) for target in outcome.targets]
     # A pipeline without take_first leaves a list of draws.
     draws = outcome.prediction if isinstance(outcome.prediction, list) else [outcome.prediction]
-    return sum(draw is not None and normal(draw) in targets for draw in draws) / max(len(draws), 1)
+    answers = tuple(None if draw is None else normal(draw) for draw in draws)
+    return Noted(sum(answer in targets for answer in answers) / max(len(draws), 1), "", answers)
 
 
 def acc(outcome: Outcome) -> float:
@@ -122,6 +103,22 @@ def _acc_by(metric: str) -> Callable[[Outcome], float]:
 def pair(outcome: Outcome) -> tuple[Any, Any]:
     """For aggregations that need every target and prediction at once."""
     return outcome.target, outcome.prediction
+
+
+def _classes(outcome: Outcome) -> tuple[Any, ...]:
+    labels = pair(outcome)
+    if not outcome.ignores_padding:
+        return labels
+    return tuple(label.strip() if isinstance(label, str) else label for label in labels)
+
+
+def _target_bpb(outcome: Outcome) -> float | None:
+    """The right answer's bits per byte, which moves long before accuracy does."""
+    values = []
+    for index in outcome.targets if outcome.choices else [0]:
+        size = len(str(outcome.queries[index][-1]).encode(errors="replace"))
+        values.append(-outcome.loglikelihoods[index] / math.log(2) / size if size else 0.0)
+    return min(values, default=None)
 
 
 def _probabilities(outcome: Outcome) -> tuple[Any, list[float]]:
@@ -148,14 +145,17 @@ METRICS = {
     "acc_norm": Metric(_acc_by("acc_norm"), output_types=_CHOICE),
     "acc_bytes": Metric(_acc_by("acc_bytes"), output_types=_CHOICE),
     "acc_mutual_info": Metric(_acc_by("acc_mutual_info"), output_types=_CHOICE),
-    "f1": Metric(pair, "f1", True, _CHOICE + _REPLY),
-    "mcc": Metric(pair, "matthews_corrcoef", True, _CHOICE + _REPLY),
+    "f1": Metric(_classes, "f1", True, _CHOICE + _REPLY),
+    "mcc": Metric(_classes, "matthews_corrcoef", True, _CHOICE + _REPLY),
     "brier_score": Metric(_probabilities, "brier_score", False, _CHOICE),
     "likelihood": Metric(lambda o: (o.target, tuple(o.loglikelihoods)), output_types=_CHOICE),
     "perplexity": Metric(lambda o: o.loglikelihoods[0], "perplexity", False, _CONTINUATION),
     "word_perplexity": Metric(_with_words, "weighted_perplexity", False, _TEXT),
     "byte_perplexity": Metric(_with_bytes, "weighted_perplexity", False, _TEXT),
     "bits_per_byte": Metric(_with_bytes, "bits_per_byte", False, _TEXT),
+    "target_bpb": Metric(
+        _target_bpb, "mean", False, _CHOICE + _CONTINUATION + _TEXT, gated_by_default=False
+    ),
     "bleu": Metric(pair, "bleu"),
     "chrf": Metric(pair, "chrf"),
     "chrf++": Metric(pair, "chrf++"),

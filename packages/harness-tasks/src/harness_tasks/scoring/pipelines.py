@@ -1,15 +1,16 @@
 """Runs one entry of filter_list over a task's answers."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness_config import TaskError, suggest
 from harness_tasks.files.functions import Function
 from harness_tasks.files.options import read_options
 from harness_tasks.files.schema import Invalid
 from harness_tasks.files.spec import StepSpec, TaskSpec, each_document
-from harness_tasks.prompts.examples import Example
+from harness_tasks.kinds.examples import Example
 from harness_tasks.scoring.filters import Unextracted
 from harness_tasks.scoring.registry import Registry, scores_every_draw
 
@@ -17,8 +18,19 @@ FilterStep = Callable[[list[Any], Sequence[Example]], list[Any]]
 """Takes each query's draws, and the example that the query belongs to."""
 
 
+class Filtered(NamedTuple):
+    """What a pipeline made of a batch."""
+
+    answers: list[Any]
+    """One for each query."""
+    unextracted: set[int]
+    """The documents in which a pattern found nothing."""
+    unread: dict[int, set[int]]
+    """By document, the draws in which it found nothing."""
+
+
 class Pipeline:
-    """Building one checks its steps and runs no code."""
+    """One entry of filter_list. Building one checks its steps and runs no code."""
 
     def __init__(self, spec: TaskSpec, index: int, registry: Registry) -> None:
         self._spec, self._registry = spec, registry
@@ -34,17 +46,19 @@ class Pipeline:
             except Invalid as error:
                 raise spec.error(str(error), *keys, *error.keys) from None
 
-    def run(self, draws: list[Any], owners: Sequence[Example]) -> tuple[list[Any], set[int]]:
-        """Each query's filtered answer, and the documents in which a pattern found nothing."""
-        unextracted = set()
+    def run(self, draws: list[Any], owners: Sequence[Example]) -> Filtered:
+        """Takes each query's draws, and the example that the query belongs to."""
+        unextracted, unread = set(), defaultdict[int, set[int]](set)
         for step in self._steps:
             draws = step(draws, owners)
             for place, value in enumerate(draws):
                 if isinstance(value, list) and Unextracted in (kinds := set(map(type, value))):
+                    doc_id = owners[place].doc_id
                     if kinds == {Unextracted}:
-                        unextracted.add(owners[place].doc_id)
+                        unextracted.add(doc_id)
+                    unread[doc_id] |= {n for n, v in enumerate(value) if isinstance(v, Unextracted)}
                     draws[place] = [str(v) if isinstance(v, Unextracted) else v for v in value]
-        return draws, unextracted
+        return Filtered(draws, unextracted, dict(unread))
 
     def _build(self, step: StepSpec, keys: tuple[Any, ...]) -> FilterStep:
         if isinstance(step.function, Function):

@@ -16,6 +16,8 @@ from harness_tasks.scoring.metrics import METRICS, Metric
 
 @attrs.frozen
 class Registry:
+    """The metrics, aggregations and filters that a task file may name."""
+
     metrics: Mapping[str, Metric]
     aggregations: Mapping[str, Aggregation]
     filters: Mapping[str, Filter]
@@ -39,7 +41,7 @@ def metric_names(spec: TaskSpec) -> tuple[str, ...]:
 
 def may_report(spec: TaskSpec, metric: str) -> bool:
     """Whether the metric is declared, or the task's own code may return it."""
-    if metric in metric_names(spec):
+    if metric in (*metric_names(spec), *spec.kind.extra_metrics):
         return True
     if code := spec.process_results:
         return code.file is None or metric.encode() in code.file.read_bytes()
@@ -48,7 +50,7 @@ def may_report(spec: TaskSpec, metric: str) -> bool:
 
 def declaration(spec: TaskSpec, metric: str, parent: MetricSpec | None = None) -> MetricSpec:
     """The entry that says how to aggregate a metric. One from code inherits its function's."""
-    named = [declared for declared in spec.metrics if declared.name == metric]
+    named = [one for one in (*spec.extra_metrics, *spec.metrics) if one.name == metric]
     if named:
         return named[-1]
     if parent:
@@ -84,7 +86,7 @@ def aggregation_name(spec: TaskSpec, metric: str, registry: Registry = BUILTINS)
 
 def scores_every_draw(spec: TaskSpec, pipeline: PipelineSpec) -> bool:
     """Whether the closing take_first would throw away draws that nothing else looks at."""
-    if spec.repeats == 1 or spec.output_type != "generate_until":
+    if spec.repeats == 1 or not spec.kind.generates:
         return False
     steps = {name_of(step.function) for other in spec.pipelines for step in other.filter}
     closes = [step.function for step in pipeline.filter[-1:]] == ["take_first"]
@@ -93,17 +95,20 @@ def scores_every_draw(spec: TaskSpec, pipeline: PipelineSpec) -> bool:
 
 def pass_names(spec: TaskSpec, registry: Registry = BUILTINS) -> dict[str, int]:
     """pass@k for each power of two, and for all the draws. A score of 1 must be a good one."""
-    if not _averages_draws(spec) or higher_is_better(spec, spec.metrics[0].name, registry) is False:
+    if (
+        not _averages_draws(spec, registry)
+        or higher_is_better(spec, spec.metrics[0].name, registry) is False
+    ):
         return {}
     sizes = [*(2**power for power in range(spec.repeats.bit_length())), spec.repeats]
     return {f"pass@{k}": k for k in sizes}
 
 
-def majority_name(spec: TaskSpec) -> list[str]:
-    return [f"maj@{spec.repeats}"] if _averages_draws(spec) else []
+def majority_name(spec: TaskSpec, registry: Registry = BUILTINS) -> list[str]:
+    return [f"maj@{spec.repeats}"] if _averages_draws(spec, registry) else []
 
 
-def _averages_draws(spec: TaskSpec) -> bool:
+def _averages_draws(spec: TaskSpec, registry: Registry) -> bool:
     if not spec.metrics or not any(scores_every_draw(spec, p) for p in spec.pipelines):
         return False
-    return aggregation_of(spec.metrics[0], BUILTINS) == "mean"
+    return aggregation_of(spec.metrics[0], registry) == "mean"

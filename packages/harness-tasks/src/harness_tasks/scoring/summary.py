@@ -13,7 +13,7 @@ from harness_tasks.files.cells import Document
 from harness_tasks.files.functions import Function
 from harness_tasks.files.spec import BreakdownSpec, MetricSpec, TaskSpec
 from harness_tasks.files.templates import no_column
-from harness_tasks.prompts.examples import Example
+from harness_tasks.kinds.examples import Example
 from harness_tasks.prompts.picking import slice_of
 from harness_tasks.scoring.aggregations import Aggregation, Items, clustered_stderr
 from harness_tasks.scoring.registry import (
@@ -50,6 +50,8 @@ def _pooled(items: Items) -> Items:
 
 @attrs.frozen
 class Summary:
+    """Adds a task's scored samples up."""
+
     spec: TaskSpec
     registry: Registry
     bootstrap_iters: int
@@ -68,16 +70,18 @@ class Summary:
 
     def _rows(self, samples: Sequence[ScoredSample]) -> list[tuple[str, str]]:
         """Each metric and filter to report. A declared metric that scored nothing still shows."""
-        rows = []
+        rows, last, extras = [], [], [metric.name for metric in self.spec.extra_metrics]
         for name in filter_names(self.spec):
             found = dict.fromkeys(m for s in samples if s.filter == name for m in s.metrics)
+            has_own = found.keys() - extras
             declared = [
                 metric.name
                 for metric in self.spec.metrics
-                if metric.name in found or not (found and self._stands_for_others(metric))
+                if metric.name in found or not (has_own and self._stands_for_others(metric))
             ]
-            rows += [(metric, name) for metric in dict.fromkeys([*declared, *found])]
-        return rows
+            rows += [(m, name) for m in dict.fromkeys([*declared, *found]) if m not in extras]
+            last += [(metric, name) for metric in extras if metric in found]
+        return rows + last
 
     def _stands_for_others(self, metric: MetricSpec) -> bool:
         return self.spec.metric_list is None or metric in self.parents.values()
@@ -105,10 +109,13 @@ class Summary:
         is_clustered = len(set(units)) < len(units)
         not_numbers = sum(isinstance(item, float) and math.isnan(item) for item in items)
         # Code that gives a document other metrics, and not this one, says that it does not apply.
-        lacking = sum(metric in sample.declined or not sample.metrics for sample in samples)
+        extras = {extra.name for extra in self.spec.extra_metrics}
+        absent = (sample for sample in samples if metric not in sample.metrics)
+        lacking = sum(metric in s.declined or s.metrics.keys() <= extras for s in absent)
         parent = self.parents.get(metric)
         declared = declaration(self.spec, metric, parent)
         aggregation, pooled = _aggregation(declared, self.registry), _pooled(items)
+        known = self.registry.metrics.get(declared.kind)
         value = stderr = None
         try:
             if items:
@@ -135,6 +142,7 @@ class Summary:
             higher_is_better(self.spec, metric, self.registry, parent),
             unscored=lacking + not_numbers,
             clusters=len(set(units)) if is_clustered else None,
+            gated_by_default=known.gated_by_default if known else True,
         )
 
     def _breakdown(
@@ -173,11 +181,10 @@ def breakdown_of(spec: TaskSpec, rows: Sequence[tuple[Document, Any]]) -> Breakd
     def order(values: tuple[str, ...]) -> tuple[Any, ...]:
         return places.get(values[0], len(places)), *map(natural_order, values)
 
-    has_answers = spec.output_type in ("generate_until", "multiple_choice")
     slices = []
     for values in sorted(targets, key=order):
         size, names = targets[values].total(), (labels.get(values[0], values[0]), *values[1:])
-        majority = max(targets[values].values()) / size if has_answers else None
+        majority = None if spec.kind.asks_target else max(targets[values].values()) / size
         cell = (names[0], names[1]) if by.across else None
         slices.append(Slice(", ".join(values), ", ".join(names), size, majority, (), size, cell))
     return Breakdown(by.column, by.title or by.column, by.pass_mark, tuple(slices), by.across)

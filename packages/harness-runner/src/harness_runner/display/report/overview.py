@@ -13,7 +13,7 @@ from harness_runner.results.intervals import interval_of
 from harness_runner.results.outcome import TARGET_BPB, ScoreKey, TaskResult, valued
 from harness_runner.results.runs import RunResults
 from harness_runner.results.words import label
-from harness_tasks import Breakdown, GroupScore, Score, Slice
+from harness_tasks import KINDS, Breakdown, GroupScore, Score, Slice
 
 Owner = TaskResult | GroupScore
 
@@ -227,7 +227,7 @@ def _by_task(run: RunResults, group: str) -> Breakdown | None:
 
 
 def _majority(task: TaskResult) -> float | None:
-    if task.task_config.get("output_type") not in ("generate_until", "multiple_choice"):
+    if KINDS[task.task_config["output_type"]].asks_target:
         return None
     if task.documents < task.total_documents:
         return None

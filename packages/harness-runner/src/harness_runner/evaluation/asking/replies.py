@@ -7,7 +7,6 @@ from harness_config import EvaluatorConfig, Ruler
 from harness_tasks import TaskSpec
 
 _KEPT_FOR_THE_PROMPT = 4096
-_A_LETTER_IN_RUNNING_TEXT = {"until": ["\n\n"], "max_gen_toks": 64}
 
 
 def generation_layers(
@@ -16,8 +15,8 @@ def generation_layers(
     """Each wins over the one before."""
     length, own = config.model_args.get("max_gen_toks"), spec.generation
     default = {} if length is None else {"max_gen_toks": length}
-    if spec.name.endswith("@generate") and not starts_new_turn:  # A base model would never stop.
-        own = own | _A_LETTER_IN_RUNNING_TEXT
+    if spec.continuation_kwargs and not starts_new_turn:
+        own = {**own, **spec.continuation_kwargs}
     elif spec.fit_window and type(own.get("max_gen_toks")) is int:
         own = own | {"max_gen_toks": fitted(own["max_gen_toks"], ruler())}
     if spec.generation_kwargs is None or spec.fit_window:  # Then the task's are only defaults.

@@ -1,15 +1,15 @@
-"""A document as the queries that a model answers."""
+"""A document as the queries that a model answers, and then as a metric sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 
 from harness_config import Message, Prompt
-from harness_tasks.files.cells import Document
 
+Document = Mapping[str, Any]
 ChatTemplate = Callable[[Sequence[Message]], Prompt]
-"""A last message from the assistant is left open."""
+"""Makes a prompt of messages. A last message from the assistant is left open."""
 Answer = str | float | tuple[float, bool]
 """A reply; a whole text's log-likelihood; or a continuation's, with whether it was greedy."""
 
@@ -31,7 +31,10 @@ Query = GenerationQuery | ContinuationQuery | TextQuery
 
 
 class Choices(NamedTuple):
-    """Each has one query, in this order. Further queries ask them again without their context."""
+    """A document's choices, and which are right.
+
+    Each has one query, in this order. Further queries ask them again without their context.
+    """
 
     texts: tuple[str, ...]
     right: tuple[int, ...]
@@ -61,3 +64,28 @@ class Example:
     def texts(self) -> list[list[str]]:
         """The queries as they are saved."""
         return [[str(part) for part in query] for query in self.queries]
+
+
+@attrs.frozen
+class Outcome:
+    """One document with its filtered answers, as a metric sees it."""
+
+    doc: Document
+    targets: tuple[Any, ...]
+    """Every right answer: texts, or for multiple choice, indices."""
+    prediction: Any = None
+    """The reply, or for multiple choice, the index of the likeliest choice."""
+    choices: Sequence[str] = ()
+    loglikelihoods: Sequence[float] = ()
+    greedy: Sequence[bool] = ()
+    unconditional: Sequence[float] = ()
+    """Each choice's log-likelihood with no context, if acc_mutual_info is asked for."""
+    queries: Sequence[Query] = ()
+    """What each of the log-likelihoods is of."""
+    ignores_padding: bool = False
+    """White space around a reply or a target means nothing, as in the user's own data."""
+
+    @property
+    def target(self) -> Any:
+        """The right answer, or the list of them where there are several."""
+        return self.targets[0] if len(self.targets) == 1 else list(self.targets)

@@ -14,7 +14,10 @@ filter_list:
   - name: create_test
     filter: [{function: take_first}]
 metric_list:
-  - {metric: run_code, name: pass@1, program: "{{prompt}}{{reply}}\n{{target}}"}
+  - metric: run_code
+    name: pass@1
+    program: "{{prompt}}{{reply}}\n{{target}}"
+    chat_task: humaneval_chat
 metadata:
   version: 1.0
   description: Python functions to complete, run against tests

@@ -17,7 +17,10 @@ generation_kwargs:
   until: ["[DONE]"]
   do_sample: false
 metric_list:
-  - {metric: run_code, name: pass_at_1, program: "{{reply}}\n{{test_setup_code}}\n{{target}}"}
+  - metric: run_code
+    name: pass_at_1
+    program: "{{reply}}\n{{test_setup_code}}\n{{target}}"
+    chat_task: mbpp_chat
 metadata:
   version: 1.0
   description: Short Python programs, run against tests

@@ -34,7 +34,7 @@ def joined(
     spec: TaskSpec, registry: Registry, parents: Mapping[str, MetricSpec], draws: Sequence[Grades]
 ) -> Grades:
     """Each metric's mean over the draws; or all their values, where it does not aggregate so."""
-    result = Grades({}, {}, {})
+    result = Grades({}, {}, {}, {name for one in draws for name in one.incidents})
     for metric in dict.fromkeys(name for one in draws for name in one.values):
         items = [one.values[metric] for one in draws if one.values.get(metric) is not None]
         is_mean = aggregation_of(declaration(spec, metric, parents.get(metric)), registry) == "mean"

@@ -40,11 +40,12 @@ class Grades(NamedTuple):
     """None where the metric declined to give one."""
     notes: dict[str, str]
     answers: dict[str, Hashable]
+    incidents: set[str]
 
     @classmethod
     def of(cls, results: Mapping[Any, Any]) -> "Grades":
         """From what the metrics returned, which may be `Noted`."""
-        grades = cls({}, {}, {})
+        grades = cls({}, {}, {}, set())
         for key, result in results.items():
             name = str(key)
             grades.values[name] = _builtin(value_of(result))
@@ -52,6 +53,8 @@ class Grades(NamedTuple):
                 grades.notes[name] = str(result.note)
             if isinstance(result, Noted) and result.answer is not None:
                 grades.answers[name] = result.answer
+            if isinstance(result, Noted):
+                grades.incidents.update(result.incidents)
         return grades
 
 

@@ -44,6 +44,8 @@ class Noted:
     note: str
     answer: Hashable = None
     """What it read in the reply, or an `Unextracted`. Equal answers vote together in maj@k."""
+    incidents: tuple[str, ...] = ()
+    """What went wrong in scoring it, such as `timed_out`. A run counts each under its table."""
 
 
 def value_of(result: Any) -> Any:

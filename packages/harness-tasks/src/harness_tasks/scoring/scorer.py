@@ -92,8 +92,9 @@ class Scorer:
                 doc_id in filtered.unextracted or Unextracted in map(type, answers.values()),
                 tuple([metric for metric, value in values.items() if value is None]),
                 notes,
+                tuple(sorted(incidents)),
             )
-            for (doc_id, _, own), (values, notes, answers), extra in zip(
+            for (doc_id, _, own), (values, notes, answers, incidents), extra in zip(
                 rows, graded, extras, strict=True
             )
         ]

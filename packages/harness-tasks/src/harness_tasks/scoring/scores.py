@@ -22,6 +22,8 @@ class ScoredSample:
     """The metrics for which the scorer returned None."""
     notes: Mapping[str, str] = attrs.field(factory=dict)
     """By metric, why it gave that value."""
+    incidents: tuple[str, ...] = ()
+    """What went wrong in scoring any of its draws, such as `timed_out`."""
 
 
 @attrs.frozen

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -23,22 +24,34 @@ def in_processes(script: str, jobs: Sequence[Any], *, jobs_per_process: int) -> 
     distinct = list(dict.fromkeys(lines))
     waiting, answers = iter(distinct), {}
 
-    def work() -> None:
-        command, pipe = [sys.executable, "-P", str(SCRIPTS / script)], subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
-            assert process.stdin and process.stdout
-            for line in waiting:
-                print(line, file=process.stdin, flush=True)
-                if not (answer := process.stdout.readline()):
-                    raise TaskError(f"a scoring process ended with exit code {process.wait()}")
-                answers[line] = json.loads(answer)
+    def work(process: subprocess.Popen[str]) -> None:
+        assert process.stdin and process.stdout
+        for line in waiting:
+            print(line, file=process.stdin, flush=True)
+            if not (answer := process.stdout.readline()):
+                raise TaskError(f"a scoring process ended with exit code {process.wait()}")
+            answers[line] = json.loads(answer)
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = min(cores or 1, len(distinct) // jobs_per_process + 1)
-    with ThreadPoolExecutor(count) as pool:
-        try:
-            for worker in [pool.submit(work) for _ in range(count)]:
-                worker.result()
-        finally:
-            distinct.clear()  # After a fault or Ctrl-C, the others take no more jobs.
+    with ExitStack() as stack:
+        processes = [stack.enter_context(_start(script)) for _ in range(count)]
+        pool = stack.enter_context(ThreadPoolExecutor(count))
+        for process in processes:  # After a fault or Ctrl-C, none finishes its job.
+            stack.callback(process.terminate)
+        for worker in [pool.submit(work, process) for process in processes]:
+            worker.result()
     return [answers[line] for line in lines]
+
+
+def _start(script: str) -> subprocess.Popen[str]:
+    """It runs as a module, so that a script in a folder can import its siblings."""
+    module = script.removesuffix(".py").replace("/", ".")
+    path = os.pathsep.join(filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")]))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": path},
+        text=True,
+    )

@@ -1,12 +1,18 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from harness_config import ConfigError
-from harness_runner import load_runs, sweep
+from harness_config import ConfigError, EvaluatorConfig
+from harness_runner import evaluate, load_run, load_runs, sweep
+from harness_runner.display.report.curves import curves_of
 from harness_runner.evaluation.sweeps import runs_of
+from harness_runner.results.steps import step_in, training_of
+from harness_runner.storage.files import RunFiles
 from tests.runner.workspace import SUMS
 
 STEPS = ["step0", "step4", "step12"]
@@ -173,3 +179,115 @@ def test_trackers_get_one_run_with_steps(work):
 def test_mistakes(work, value, problem):
     with pytest.raises(ConfigError, match=problem):
         sweep(work.config(), sweep=value)
+
+
+@pytest.mark.parametrize(
+    ("swept", "labels"),
+    [
+        ("base_url=http://me:SECRET@a:1,http://me:SECRET@b:1", ["a:1", "b:1"]),
+        ("base_url=http://me:SECRET@a/v1,http://b/v1?key=SECRET", ["http://a/v1", "http://b/v1"]),
+        ("base_url=http://me:SECRET@a,http://you:SECRET@a", ["http://a-1", "http://a-2"]),
+        ("api_key=SECRET-1,SECRET-2", ["api_key-1", "api_key-2"]),
+    ],
+)
+def test_a_swept_secret_is_in_no_label(work, swept, labels):
+    code, out, errors = work.command(f"-C run.yaml -t sums --sweep {swept} -o out --report r.html")
+    assert (code, sorted(run.label for run in load_runs("out"))) == (0, labels)
+    files = [file for file in work.path.rglob("*") if file.is_file()]
+    assert "SECRET" not in f"{out}{errors}{files}{[file.read_bytes() for file in files]}"
+
+
+def test_two_trainings_in_one_folder_are_two_curves(work):
+    for path in ("a/step1", "a/step2", "a/step3", "b/step1", "b/step2"):
+        work.write(f"runs/{path}/weights", path)
+    for pattern, folder in [("a/step*", "out"), ("b/step*", "out"), ("*/step*", "together")]:
+        work.command(f"-C run.yaml -t sums --sweep weights=runs/{pattern} -o {folder}")
+    for folder in ("out", "together"):
+        runs = load_runs(folder)
+        assert [run.step for run in runs] == [1, 2, 3, 1, 2]
+        assert [len(curve.points) for curve in curves_of(runs)] == [3, 2]
+    tracked = runs_of(work.config(sweep="weights=runs/*/step*", wandb_args="project=p"))
+    assert len({config.wandb_args["id"] for config in tracked}) == 2
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ("out/checkpoint-500", "./out/checkpoint-1000/", "out/final"),
+        ("out/epoch_1-step_500/hf", "out/epoch_2-step_1000/hf"),
+        ("out/500", "out/1000"),
+    ],
+)
+def test_these_are_one_training(paths):
+    assert len({training_of(EvaluatorConfig(model_args={"pretrained": p})) for p in paths}) == 1
+
+
+@pytest.mark.parametrize(
+    ("label", "step"),
+    [
+        ("step_500-epoch_2", 500),
+        ("epoch=2-step=500", 500),
+        ("epoch2", 2),
+        ("step-50K-105b", 50_000),
+    ],
+)
+def test_a_label_s_step(label, step):
+    assert step_in(label) == step
+
+
+def test_a_corrected_step_replaces_the_old_one(work):
+    for step in (5, 50):
+        sweep(work.config(sweep=[{"label": "a", "step": step}], output_path="out"))
+    assert [run.step for run in load_runs("out")] == [50]
+
+
+def test_a_cached_run_with_another_label_is_saved(work):
+    for label in ("a", "b", "b"):
+        work.evaluate(label=label, output_path="out", use_cache="cache.sqlite")
+    assert ([run.label for run in load_runs("out")], len(saved(work))) == (["a", "b"], 2)
+
+
+@pytest.mark.parametrize("label", [None, "mine"])
+def test_a_model_in_memory_at_three_steps_gives_a_curve(work, label):
+    for step in (10, 20, 20, 100):
+        evaluate(
+            work.config(), lambda _: "1", tasks="sums", step=step, label=label, output_path="o"
+        )
+    assert [run.step for run in load_runs("o")] == [10, 20, 100]
+    assert curves_of(load_runs("o"))[0].title.endswith("by step")
+
+
+def test_only_a_sink_that_failed_is_called_again(work):
+    calls = []
+
+    def tracker(run):
+        calls.append("tracker")
+
+    def upload(run):
+        calls.append(sorted(file.suffix for file in run.files))
+        if len(calls) < 3:
+            raise OSError("no network")
+
+    class Plugin:
+        def harness_sinks(self, config):
+            return [tracker, upload]
+
+    config = work.config(tasks="sums", sweep="weights=1", output_path="out", log_samples=True)
+    assert [len(sweep(config, plugins=[Plugin()])[0].notices) for _ in range(3)] == [1, 0, 0]
+    assert calls == ["tracker", *[[".json", ".jsonl", ".yaml"]] * 2]
+
+
+def test_results_are_in_a_visible_folder_and_a_hidden_one_is_still_used(work):
+    config = work.config(tasks="sums", sweep=[{"label": "./q5"}], output_path="out")
+    sweep(config)
+    (work.path / "out/q5").rename(work.path / "out/.__q5")
+    assert load_run("out").label == "./q5"
+    work.take("asked")
+    [again] = sweep(config)
+    assert (work.take("asked"), again.files[0].parent.name) == ([], "q5")
+    assert load_run("out").files[0] == again.files[0]
+
+
+@given(st.text("./_q", min_size=1))
+def test_no_model_s_folder_is_hidden(name):
+    assert not RunFiles.of(Path("out"), name).folder.name.startswith(".")

@@ -14,7 +14,7 @@ from harness_runner.plugins.hooks import Sink
 from harness_runner.results.grading import group_scores
 from harness_runner.results.outcome import ModelInfo, TaskResult
 from harness_runner.results.runs import RunResults, RunStatus
-from harness_runner.storage import prompt_cache
+from harness_runner.storage import prompt_cache, published
 from harness_runner.storage.files import RunFiles, check_writable, write_atomically
 from harness_runner.storage.loading import newest_in
 from harness_runner.storage.results_file import to_mapping
@@ -24,6 +24,8 @@ from harness_tasks import Group
 # Each save holds every task so far, so only saves that grow apart cost in proportion to the tasks.
 _ALWAYS_SAVED = 10
 _GROWTH_PER_SAVE = 1.5
+# With another value for any of these, the same scores are another run, or have another place to go.
+_NAMING = ("label", "step", "model", "model_args", "wandb_args", "trackio_args", "hf_hub_log_args")
 
 
 @attrs.frozen
@@ -57,10 +59,8 @@ class Recorder:
         self._sample_files: list[Path] = []
         self._resume_files: dict[str, Path] = {}
         self._unsaved: list[TaskResult] = []
-        self._earlier = (
-            newest_in(config.output_path) if config.label and config.output_path else None
-        )
-        """In a sweep, the saved run that this one has so far only repeated."""
+        self._earlier = _saved_run_like(config)
+        """The saved run that this one has so far only repeated."""
         if output := config.output_path:
             check_writable(output.parent if output.suffix == ".json" else output, "output_path")
         if config.report:
@@ -121,14 +121,21 @@ class Recorder:
         for name in self._resume_files.keys() & _settled(run):
             with suppress(OSError):
                 self._resume_files[name].unlink()
-        notices = []
-        for sink in () if self._earlier else self._sinks:
+        # Only a labelled run can be repeated, and then it goes to the sinks that still lack it.
+        file = run.files[0] if self._config.label and self._files and self._sinks else None
+        served = published.sinks_with(file) if file else set()
+        names = [getattr(sink, "__name__", type(sink).__name__) for sink in self._sinks]
+        failed, notices = set(), []
+        for name, sink in zip(names, self._sinks, strict=True):
             try:
-                sink(run)
+                if name not in served:
+                    sink(run)
             except Exception as error:
-                name = getattr(sink, "__name__", type(sink).__name__)
                 kind = "" if isinstance(error, HarnessError) else f"{type(error).__name__}: "
                 notices.append(self._config.scrub(f"{name} failed: {kind}{error}"))
+                failed.add(name)
+        if file:
+            published.note_sinks(file, served.union(names) - failed)
         return attrs.evolve(run, notices=tuple(notices))
 
     def _write_samples(self, files: RunFiles) -> None:
@@ -153,6 +160,17 @@ class Recorder:
     def _files(self) -> RunFiles | None:
         output = self._config.output_path
         return RunFiles.of(output, self._model.name) if output else None
+
+
+def _saved_run_like(config: EvaluatorConfig) -> RunResults | None:
+    """The newest run in a labelled run's output_path, if it goes by the same names."""
+
+    def names(of: EvaluatorConfig) -> list[object]:
+        public = of.to_public_dict()
+        return [public[key] for key in _NAMING]
+
+    saved = newest_in(config.output_path) if config.label and config.output_path else None
+    return saved if saved and names(saved.config) == names(config) else None
 
 
 def _settled(run: RunResults) -> set[str]:

@@ -5,15 +5,16 @@ import os
 import re
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from harness_config import ConfigError, EvaluatorConfig
-from harness_runner.results.runs import step_in
-from harness_runner.storage.files import file_name
+from harness_config.secrets import redact
+from harness_runner.results.steps import step_in, training_of
+from harness_runner.storage.files import RunFiles, folder_name
 from harness_tasks import natural_order
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -24,15 +25,16 @@ def runs_of(config: EvaluatorConfig) -> list[EvaluatorConfig]:
     if config.sweep is None:
         return [config]
     entries = [*_entries(config.sweep)] if isinstance(config.sweep, Mapping) else config.sweep
-    folders = Counter(file_name(entry["label"]).casefold() for entry in entries)
+    folders = Counter(folder_name(entry["label"]).casefold() for entry in entries)
     if twice := [
-        entry["label"] for entry in entries if folders[file_name(entry["label"]).casefold()] > 1
+        entry["label"] for entry in entries if folders[folder_name(entry["label"]).casefold()] > 1
     ]:
         raise ConfigError(f"two runs would both be called {twice[0]!r}", key="sweep")
     if config.output_path and config.output_path.suffix == ".json":
         raise ConfigError("a sweep needs a folder", key="output_path")
-    base = attrs.evolve(config, sweep=None, report=None, **_one_tracked_run(config))
-    return [_run_of(base, entry) for entry in entries]
+    base = attrs.evolve(config, sweep=None, report=None)
+    place = str(config.output_path.resolve()) if config.output_path else uuid.uuid4().hex
+    return [_tracked(_run_of(base, entry), place) for entry in entries]
 
 
 def job_name(task: str, label: str | None) -> str:
@@ -44,10 +46,10 @@ def _run_of(base: EvaluatorConfig, entry: Mapping[str, Any]) -> EvaluatorConfig:
         base = attrs.evolve(base, model=entry["model"], model_args={})
     settings = {"step": step_in(entry["label"]), **entry}
     if base.output_path:
-        folder = base.output_path / file_name(entry["label"])
-        settings["output_path"] = folder / "results.json"
+        files = RunFiles.of(base.output_path, entry["label"])
+        settings["output_path"] = files.folder / "results.json"
         # Kept responses are how a later sweep knows what is new, even if a checkpoint is replaced.
-        settings["use_cache"] = base.use_cache or folder / "responses.sqlite"
+        settings["use_cache"] = base.use_cache or files.store("responses.sqlite")
     return base.updated(settings)
 
 
@@ -56,18 +58,28 @@ def _entries(sweep: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
     section, _, name = key.rpartition(".")
     if section not in ("", "model_args", "metadata"):
         raise ConfigError(f"expected a model argument or metadata.NAME, got {key}", key="sweep")
-    plain = Counter(_short(value) for value in given)
-    for value in given:
-        is_pattern = (
-            section != "metadata" and _WILDCARD.search(str(value)) and not os.path.exists(value)
-        )
-        label = _short(value) if plain[_short(value)] == 1 else str(value)
+    for value, label in zip(given, _labels(name, given), strict=True):
+        is_pattern = section != "metadata" and _is_pattern(str(value))
         for one, its_label in _matches(str(value)) if is_pattern else [(value, label)]:
             yield {"label": its_label, section or "model_args": {name: one}}
 
 
-def _short(value: Any) -> str:
-    return Path(str(value)).name or str(value)
+def _labels(name: str, values: Sequence[Any]) -> list[str]:
+    """Each value's last part, or else all of it, without secrets. Failing that, a number too."""
+    public = [str(redact({name: value}).get(name, name)) for value in values]
+    short = [Path(text).name or text for text in public]
+    uses, twins = Counter(short), Counter(public)
+    labels = []
+    for number, (value, whole, last) in enumerate(zip(values, public, short, strict=True), 1):
+        if twins[whole] > 1 and whole != str(value):
+            labels.append(f"{whole}-{number}")
+        else:
+            labels.append(last if uses[last] == 1 else whole)
+    return labels
+
+
+def _is_pattern(value: str) -> bool:
+    return bool(_WILDCARD.search(value)) and "://" not in value and not os.path.exists(value)
 
 
 def _matches(pattern: str) -> list[tuple[str, str]]:
@@ -82,12 +94,11 @@ def _matches(pattern: str) -> list[tuple[str, str]]:
     return [(path, "/".join(Path(path).parts[fixed:])) for path in ordered]
 
 
-def _one_tracked_run(config: EvaluatorConfig) -> dict[str, Any]:
-    """So that a tracker draws one curve, also when the sweep is run again."""
-    output = config.output_path
-    name = (uuid.uuid5(uuid.NAMESPACE_URL, str(output.resolve())) if output else uuid.uuid4()).hex[
-        :12
-    ]
+def _tracked(config: EvaluatorConfig, place: str) -> EvaluatorConfig:
+    """A tracker gets one run for each training in this place, also when a sweep is run again."""
+    training = "" if config.step is None else training_of(config)
+    name = uuid.uuid5(uuid.NAMESPACE_URL, f"{place}{training}").hex[:12]
     joining = {"wandb_args": {"id": name}, "trackio_args": {"name": f"sweep-{name}"}}
     given = {key: getattr(config, key) for key in joining}
-    return {key: {**joining[key], "resume": "allow", **own} for key, own in given.items() if own}
+    joined = {key: {**joining[key], "resume": "allow", **own} for key, own in given.items() if own}
+    return config.updated(joined) if joined else config

@@ -1,6 +1,6 @@
 """The outcome of a run, and of a series of runs."""
 
-import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,14 +11,12 @@ from harness_config import EvaluatorConfig, suggest
 from harness_runner.results import frames
 from harness_runner.results.costs import Cost
 from harness_runner.results.outcome import ModelInfo, TaskResult, brief
+from harness_runner.results.steps import step_in, training_of, without_step
 from harness_runner.results.verdicts import Verdict
 from harness_tasks import GroupScore, Score, natural_order
 
 RunStatus = Literal["running", "complete", "failed", "interrupted"]
 """`failed`: some task could not be scored. Gates do not affect it."""
-_STEP = re.compile(
-    r"(?:\A(?=\d+\Z)|(?:step|checkpoint|ckpt|iter|epoch)[a-z]*[-_=]?)(\d{1,15})", re.I
-)
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -76,10 +74,10 @@ class RunResults:
 
     @property
     def label(self) -> str:
-        revision = self.config.model_args.get("revision")
-        return self.config.label or (
-            f"{self.model.name}@{revision}" if revision else self.model.name
-        )
+        config = self.config
+        step = None if config.step is None else f"step{config.step}"
+        parts = dict.fromkeys((self.model.name, config.model_args.get("revision"), step))
+        return config.label or "@".join(str(part) for part in parts if part)
 
     @property
     def step(self) -> int | None:
@@ -117,10 +115,25 @@ class Runs(tuple[RunResults, ...]):
 
     @classmethod
     def in_order(cls, runs: Iterable[RunResults]) -> Self:
-        """By step where all have one, and else with step4 before step12."""
-        ordered = sorted(runs, key=lambda run: natural_order(run.label))
-        has_steps = all(run.step is not None for run in ordered)
-        return cls(sorted(ordered, key=lambda run: run.step or 0) if has_steps else ordered)
+        """By training and step where all have one, and else with step4 before step12."""
+        ordered = cls(sorted(runs, key=lambda run: natural_order(run.label)))
+        trainings = ordered.trainings().values()
+        return cls(run for training in trainings for run in training) if trainings else ordered
+
+    def trainings(self) -> dict[str, "Runs"]:
+        """The runs of each training by step, under its name. Empty unless all have a step."""
+        if any(run.step is None for run in self):
+            return {}
+        uses = Counter(run.config.label for run in self)
+        found = defaultdict(list)
+        for run in sorted(self, key=lambda run: run.step or 0):
+            # A label names a training by its part before the step, or else by being shared.
+            label = run.config.label or ""
+            named = without_step(label)
+            if named is None:
+                named = label if uses[label] > 1 else ""
+            found[named or training_of(run.config)].append(run)
+        return {name: Runs(found[name]) for name in sorted(found, key=natural_order)}
 
     @property
     def passed(self) -> bool:
@@ -152,9 +165,3 @@ _HEAD = ("run", "step", "model")
 
 def _head(run: RunResults) -> dict[str, Any]:
     return dict(zip(_HEAD, (run.label, run.step, run.model.name), strict=True))
-
-
-def step_in(label: str) -> int | None:
-    """As in step1000 or checkpoint-500."""
-    found = _STEP.findall(label)
-    return int(found[-1]) if found else None

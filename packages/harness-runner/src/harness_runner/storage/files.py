@@ -20,12 +20,16 @@ _LONGEST_NAME = 150
 class RunFiles:
     folder: Path
     results_stem: str
+    hidden_folder: Path | None = None
+    """Where 0.3.0 and lm-eval put the files of a model whose name starts with a dot."""
 
     @classmethod
     def of(cls, output_path: Path, model_name: str) -> Self:
         if output_path.suffix == ".json":
             return cls(output_path.parent, output_path.stem)
-        return cls(output_path / file_name(model_name), "results")
+        return cls(
+            output_path / folder_name(model_name), "results", output_path / file_name(model_name)
+        )
 
     def results_file(self, stamp: str) -> Path:
         return self.folder / f"{self.results_stem}_{stamp}.json"
@@ -37,7 +41,12 @@ class RunFiles:
         return self.folder / f"config_{stamp}.yaml"
 
     def resume_file(self, task: str, work: str) -> Path:
-        return self.folder / f".resume_{file_name(task)}_{work}.sqlite"
+        return self.store(f".resume_{file_name(task)}_{work}.sqlite")
+
+    def store(self, name: str) -> Path:
+        """A file of responses. One that is in the hidden folder stays in use."""
+        old = (self.hidden_folder or self.folder) / name
+        return old if old.exists() else self.folder / name
 
 
 def file_name(name: str) -> str:
@@ -46,6 +55,12 @@ def file_name(name: str) -> str:
     if len(safe.encode()) > _LONGEST_NAME:
         return f"{safe[-30:]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return safe if safe.strip(".") else f"_{safe}"
+
+
+def folder_name(name: str) -> str:
+    """A model's name or a label as a folder's, which is never hidden: `./q5` gives `q5`."""
+    plain = file_name(name).removeprefix(".__") or "_"
+    return f"_{plain}" if plain.startswith(".") else plain
 
 
 def check_writable(folder: Path, key: str) -> None:

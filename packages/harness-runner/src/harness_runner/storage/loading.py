@@ -16,8 +16,9 @@ from harness_config import HarnessError, OutputError
 from harness_runner.garbage import few_collections
 from harness_runner.results.outcome import TaskResult
 from harness_runner.results.runs import RunResults, Runs
+from harness_runner.results.steps import training_of
 from harness_runner.storage import lm_eval_files, results_file, samples_file
-from harness_runner.storage.files import RunFiles
+from harness_runner.storage.files import RunFiles, folder_name
 from harness_runner.storage.migration import (
     with_inferred_weighting,
     with_target_bpb,
@@ -45,20 +46,22 @@ def load_run(path: Path | str, *, prefer_passed: bool = False) -> RunResults:
 
 
 def load_runs(path: Path | str, *, samples: bool = True) -> Runs:
-    """The newest run of each model, revision and label under a folder, in natural order."""
+    """The newest run of each model, revision, label and step under a folder, in natural order."""
     runs = []
     for files in _series_of_files(Path(path), deep=True):
         reruns = defaultdict(list)
         for file in files:
-            reruns[_read_results(file).label if len(files) > 1 else ""].append(file)
+            reruns[_name_of(_read_results(file)) if len(files) > 1 else ""].append(file)
         runs += [_chosen(same, prefer_passed=False) for same in reruns.values()]
     return Runs.in_order(map(with_samples, runs) if samples else runs)
 
 
 def newest_in(folder: Path) -> RunResults | None:
-    """Without its samples."""
+    """The newest run there, with the names of all its files but without its samples."""
     with suppress(OutputError):
-        return _read_results(_series_of_files(folder)[0][0])
+        file = _series_of_files(folder)[0][0]
+        beside = sorted({*file.parent.glob(f"[!.]*_{_stamp(file)}.*")} - {file})
+        return attrs.evolve(_read_results(file), files=(file, *beside))
     return None
 
 
@@ -66,6 +69,17 @@ def with_samples(run: RunResults) -> RunResults:
     with few_collections():
         tasks = {name: _with_samples(task, run.files[0]) for name, task in run.tasks.items()}
         return with_target_bpb(attrs.evolve(run, tasks=tasks))
+
+
+def _name_of(run: RunResults) -> str:
+    """What a run shares with its reruns.
+
+    A label names one checkpoint of a training, so a later step corrects an earlier one. A model in
+    memory is another at each step, whatever its label.
+    """
+    is_in_memory = str(run.config.model_args.get("pretrained")).startswith("<")
+    training = "" if run.step is None else training_of(run.config)
+    return repr((training, run.label, run.step if is_in_memory else None))
 
 
 def _chosen(files: list[Path], prefer_passed: bool) -> RunResults:
@@ -120,7 +134,9 @@ def _series_of_files(path: Path, deep: bool = False) -> list[list[Path]]:
         )
     series = defaultdict(list)
     for file in files:
-        series[file.parent, file.stem.rpartition("_")[0]].append(file)
+        # A hidden folder of 0.3.0's is one with the visible folder that took its place.
+        folder = file.parent.parent / folder_name(file.parent.name)
+        series[folder, file.stem.rpartition("_")[0]].append(file)
     return [*series.values()]
 
 

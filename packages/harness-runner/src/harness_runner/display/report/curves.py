@@ -29,11 +29,20 @@ class Curve(NamedTuple):
 
 
 def curves_of(given: Sequence[RunResults]) -> list[Curve]:
-    """Runs without distinct steps stand at even distances, in natural order."""
+    """Each training has curves of its own."""
     runs = Runs.in_order(given)
+    trainings = runs.trainings()
+    if not 1 < len(trainings) < len(runs):
+        return _curves(runs, "")
+    return [curve for name, own in trainings.items() for curve in _curves(own, f"{name}: ")]
+
+
+def _curves(runs: Runs, opening: str) -> list[Curve]:
+    """Runs without distinct steps stand at even distances, in natural order."""
     has_steps = len({run.step for run in runs} - {None}) == len(runs) > 1
     if len(runs) < 3 and not has_steps:
         return []
+    runs = Runs(sorted(runs, key=lambda run: run.step or 0)) if has_steps else runs
     labels = labels_of(runs)
     steps = [run.step or 0 for run in runs] if has_steps else [*range(len(runs))]
     xs = [_scaled(step, steps[0], steps[-1], _LEFT + 8, _RIGHT - 8) for step in steps]
@@ -63,7 +72,7 @@ def curves_of(given: Sequence[RunResults]) -> list[Curve]:
         y_ticks = [(_y(v, low, high), f"{v:.3g}") for v in (low, (low + high) / 2, high)]
         found.append(
             Curve(
-                f"{name} {label(*key)}, by {'step' if has_steps else 'run'}",
+                f"{opening}{name} {label(*key)}, by {'step' if has_steps else 'run'}",
                 points,
                 x_ticks,
                 y_ticks,

@@ -13,6 +13,7 @@ Results = Mapping[str, Any]
 MODEL_TOLERANCE = 1e-3
 ROUNDING = 1e-9
 OUR_OWN_METRICS = ("answer_match", "math_verify", "target_bpb")
+OUR_OWN_FILTER = "final-answer"
 
 
 @attrs.frozen
@@ -70,6 +71,7 @@ class Comparison:
 
     def _samples(self, task: str, theirs: list[Results], ours: list[Results]) -> None:
         their, our = ({(s["filter"], s["doc_id"]): s for s in side} for side in (theirs, ours))
+        our = {key: sample for key, sample in our.items() if key[0] != OUR_OWN_FILTER}
         self._check(task, "documents", sorted(their), sorted(our))
         self.requests += sum({s["doc_id"]: len(s["arguments"]) for s in theirs}.values())
         for key in sorted(their.keys() & our.keys()):
@@ -81,7 +83,8 @@ class Comparison:
     def _scores(self, name: str, theirs: Results, ours: Results) -> None:
         self._check(name, "alias", theirs["alias"], ours["alias"])
         for key in sorted({*theirs, *ours}):
-            if "," in key and not key.startswith(OUR_OWN_METRICS):
+            is_ours = key.startswith(OUR_OWN_METRICS) or key.endswith(f",{OUR_OWN_FILTER}")
+            if "," in key and not is_ours:
                 self.scores += 1
                 self._check(name, key, theirs.get(key, "absent"), ours.get(key, "absent"))
 

@@ -13,8 +13,8 @@ generation_kwargs:
   max_gen_toks: 32768
 fit_window: true
 metric_list:
+  - {metric: math_verify}  # The first decides pass@k and maj@k.
   - {metric: !function literal.exact_match, aggregation: mean, higher_is_better: true}
-  - {metric: math_verify}
 metadata:
   version: 0.0
   description: The 2024 American Invitational Mathematics Examination

@@ -14,7 +14,7 @@ main_metrics:
   hellaswag: acc_norm
   winogrande: acc
   drop: f1
-  gsm8k: exact_match,strict-match
+  gsm8k: exact_match,final-answer
   humaneval: pass@1
   mbpp: pass_at_1
 metadata:

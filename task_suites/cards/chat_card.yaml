@@ -10,10 +10,13 @@ task:
   - {task: gpqa_diamond, optional: true}
   - bbh_chat
   - math500
-  - aime25
+  # lm-eval's prompt asks for no form of answer.
+  - task: aime25
+    doc_to_text: "{{problem}}\n\nWork through the problem, then put your final answer in \\boxed{}."
+    generation_kwargs: {until: [], max_gen_toks: 32768}
   - {task: humaneval_chat, optional: true}
 main_metrics:
-  mmlu_pro: exact_match
+  mmlu_pro: exact_match,final-answer
   ifeval: prompt_level_strict_acc
   gpqa_diamond: acc
   bbh_chat: exact_match

@@ -22,6 +22,8 @@ filter_list:
     filter:
       - {function: regex, regex_pattern: '(-?[$0-9.,]{2,})|(-?[0-9]+)', group_select: -1}
       - {function: take_first}
+  - name: final-answer
+    filter: [{function: answer_number}, {function: take_first}]
 metric_list:
   - metric: exact_match
     aggregation: mean

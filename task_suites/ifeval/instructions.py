@@ -58,8 +58,8 @@ def _two_responses(text: str) -> bool:
 
 
 def _paragraph_starts(text: str, num_paragraphs: int, nth_paragraph: int, first_word: str) -> bool:
-    paragraphs = [part.strip() for part in text.split("\n\n")]
-    if not nth_paragraph <= sum(map(bool, paragraphs)) == num_paragraphs:
+    paragraphs = [part.strip() for part in text.split("\n\n") if part.strip()]
+    if not nth_paragraph <= len(paragraphs) == num_paragraphs:
         return False
     opening = paragraphs[nth_paragraph - 1].lstrip("'").lstrip('"')
     return re.split(r"""[\s.,?!'"]""", opening, maxsplit=1)[0].lower() == first_word.lower()

@@ -15,7 +15,7 @@ task:
   - mmlu_pro_physics
   - mmlu_pro_psychology
 aggregate_metric_list:
-  - {metric: exact_match, weight_by_size: true, filter_list: custom-extract}
+  - {metric: exact_match, weight_by_size: true, filter_list: [custom-extract, final-answer]}
 metadata:
   version: 2.0
   description: Ten-choice questions in 14 subjects, with reasoning

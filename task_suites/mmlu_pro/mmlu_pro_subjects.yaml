@@ -19,6 +19,10 @@ filter_list:
     filter:
       - {function: regex, regex_pattern: 'answer is \(?([A-J])\)?'}
       - {function: take_first}
+  - name: final-answer
+    filter:
+      - {function: answer_letter, column: options, asked: sentence}
+      - {function: take_first}
 metric_list:
   - {metric: exact_match, ignore_case: true, ignore_punctuation: true}
 family:

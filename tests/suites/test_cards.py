@@ -3,10 +3,12 @@
 import csv
 from collections import Counter
 
+import attrs
 import pytest
 
+from harness_config import EvaluatorConfig
 from harness_runner import evaluate, make_table
-from harness_tasks import Catalog
+from harness_tasks import BUILTINS, Catalog, Scorer, load_task
 
 
 @pytest.fixture(autouse=True)
@@ -67,4 +69,45 @@ def test_gpqa_shuffles_its_choices_alike_under_any_seed(tmp_path):
 )
 def test_aime_reports_both_scores(hub, reply, literal, equal):
     run = evaluate(lambda _: reply, tasks="aime25", samples={"aime25": [1]}, dataset_root=hub)
-    assert [score.value for score in run.tasks["aime25"].scores] == [literal, equal]
+    assert [score.value for score in run.tasks["aime25"].scores] == [equal, literal]
+
+
+def test_the_vote_on_aime_is_on_the_values_of_answers(hub):
+    replies = [r"\boxed{12}", r"\boxed{12}!", r"So \boxed{\frac{140}{2}}", r"\boxed{70.0}", "Is 70"]
+    spec = attrs.evolve(Catalog().select(["aime25"]).tasks[0], repeats=9)
+    example = load_task(spec, EvaluatorConfig(dataset_root=hub), BUILTINS).examples()[0]
+    scorer = Scorer(spec, BUILTINS, bootstrap_iters=0, starts_new_turn=False)
+    (scored,) = scorer.score([example], [[[*replies, *["I give up."] * 4]]])
+    assert (scored.metrics["maj@9"], scored.metrics["math_verify"]) == (1, 1 / 3)
+
+
+def test_the_cards_ask_for_a_box_and_show_the_better_reader():
+    chat, base = (Catalog().select([card]) for card in ("chat_card", "base_card"))
+    assert "\\boxed{}" in next(task for task in chat.tasks if task.name == "aime25").doc_to_text
+    shown = {**chat.groups[0].main_metrics, **base.groups[0].main_metrics}
+    assert shown["mmlu_pro"] == shown["gsm8k"] == "exact_match,final-answer"
+
+
+def test_gsm8k_reports_lm_evals_figures_and_the_final_answers(hub):
+    run = evaluate(lambda _: "It costs $18.00.", tasks="gsm8k", limit=1, dataset_root=hub)
+    scores = {score.filter: score.value for score in run.tasks["gsm8k"].scores}
+    assert scores == {"strict-match": 0, "flexible-extract": 0, "final-answer": 1}
+
+
+def test_bbh_reads_a_list_on_several_lines(helpers):
+    bbh = helpers("bbh_chat/answers.py")
+    doc = {"input": "Sort the following words: bee ant", "target": "ant bee"}
+    replies = ["So.\nAnswer:\n1. ant\n2. bee", "Answer:\n- ant\n- bee", "Answer:\nant,\nbee"]
+    assert bbh.read([replies], [doc | bbh.with_form(doc)]) == [["ant bee"] * 3]
+
+
+@pytest.mark.parametrize("blank", ["", "\n\n", " \n\n\n\n"])
+def test_blank_lines_are_no_paragraph_in_ifeval(helpers, blank):
+    options = {"num_paragraphs": 2, "nth_paragraph": 1, "first_word": "elm"}
+    doc = {
+        "prompt": "",
+        "instruction_id_list": ["length_constraints:nth_paragraph_first_word"],
+        "kwargs": [options],
+    }
+    scores = helpers("ifeval/scoring.py").process_results(doc, [f"{blank}Elm trees.\n\nOaks."])
+    assert scores["inst_level_strict_acc"] == [True]

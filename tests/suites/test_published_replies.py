@@ -1,14 +1,13 @@
 """Replies that others published must get the scores that they published."""
 
 import json
-import re
 from collections import Counter, defaultdict
 
 import pytest
 from pyarrow import parquet
 
 from harness_runner import evaluate
-from harness_tasks import BUILTINS, Catalog, Outcome, Scorer, read_letter
+from harness_tasks import BUILTINS, Catalog, Outcome, Scorer
 
 
 def rows(hub, file):
@@ -25,36 +24,29 @@ def need_sandbox():
         pytest.skip(reason)
 
 
-def test_mmlu_pro(hub, published):
-    replies = {row["question_id"]: row["reply"] for row in published("mmlu_pro_llama3_70b")}
+def mmlu_pro_scores(questions, recorded):
+    """The percentage that is right under each filter. Some questions are there twice."""
+    spec = Catalog().select(["mmlu_pro_law"]).tasks[0]
+    scorer = Scorer(spec, BUILTINS, bootstrap_iters=0, starts_new_turn=False)
+    examples = [questions[row["question_id"]] for row in recorded]
     right = Counter()
+    for one in scorer.score(examples, [[[row["reply"]]] for row in recorded]):
+        right[one.filter] += one.metrics["exact_match"]
+    return {name: round(100 * count / len(recorded), 2) for name, count in right.items()}
+
+
+def test_mmlu_pro(hub, published):
     asked = evaluate("dummy", tasks="mmlu_pro", dataset_root=hub, num_fewshot=0)
-    # Some questions are there twice, each with a reply of its own, so these go by number.
-    for task in asked.tasks.values():
-        scorer = Scorer(
-            Catalog().select([task.name]).tasks[0],
-            BUILTINS,
-            bootstrap_iters=0,
-            starts_new_turn=False,
-        )
-        examples = [sample.example for sample in task.samples]
-        scored = scorer.score(examples, [[[replies[e.doc["question_id"]]]] for e in examples])
-        right.update(one.metrics["exact_match"] for one in scored)
-    assert (right.total(), round(100 * right[1] / right.total(), 2)) == (12_032, 52.00)
-
-
-def test_letters_are_read_from_a_real_models_reasoning(hub, published):
-    options = {
-        row["question_id"]: row["options"] for row in rows(hub, "TIGER-Lab/MMLU-Pro/test.parquet")
-    }
-    read = Counter()
-    for row in published("mmlu_pro_llama3_70b"):
-        stated = set(re.findall(r"answer is \(([A-J])\)\.", row["reply"]))
-        letter = read_letter(row["reply"], options[row["question_id"]])
-        if len(stated) == 1:
-            read["same" if {letter} == stated else "other" if letter else "none"] += 1
-    assert read["other"] == 0
-    assert read["none"] < 0.001 * read["same"]
+    examples = (sample.example for task in asked.tasks.values() for sample in task.samples)
+    questions = {example.doc["question_id"]: example for example in examples}
+    scores = mmlu_pro_scores(questions, published("mmlu_pro_llama3_70b"))
+    assert scores["custom-extract"] == 52.00
+    assert abs(scores["final-answer"] - 52.00) < 0.2
+    five = published("mmlu_pro_five_models")
+    for model in {row["model"] for row in five}:
+        own = [row for row in five if row["model"] == model]
+        filed = sum(row["filed_letter"] == questions[row["question_id"]].target for row in own)
+        assert abs(mmlu_pro_scores(questions, own)["final-answer"] - filed / 10) <= 1.5, model
 
 
 def test_ifeval(hub, published):

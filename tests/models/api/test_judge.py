@@ -38,8 +38,8 @@ def test_verdicts_explanations_and_the_judge_are_saved(run, server):
     )
     assert "judge (19 of 20 scored)" in table
     assert "could not be read for 1 of 20 documents" in table
-    assert "Judge (j): 20 requests; 140 tokens in and 60 out; median latency" in table
-    assert "cost 0.26." in table
+    assert "Judge (j): 21 requests; 147 tokens in and 63 out; median latency" in table
+    assert "cost 0.273." in table
     task = load_run("out").tasks["quiz"]
     assert (task.scores[0].value, task.judge.name) == (18 / 19, "j")
     assert [s.scored[0].notes["judge"] for s in task.samples[:2]] == [
@@ -49,6 +49,16 @@ def test_verdicts_explanations_and_the_judge_are_saved(run, server):
     prompt = server.bodies[0]["messages"][0]["content"]
     assert "One.\n\nTwo." in prompt
     assert "<|im_end|>" not in prompt
+
+
+def test_an_unclear_judge_is_asked_once_more(run, server):
+    unclear = server.script
+    server.script = lambda body: server.says("no") if "alone" in str(body) else unclear(body)
+    task = run().tasks["quiz"]
+    assert (task.scores[0].value, len(server.bodies)) == (18 / 20, 21)
+    assert task.samples[0].scored[0].notes["judge"] == "Unclear.\nAsked again: no"
+    again = server.bodies[-1]["messages"][0]["content"]
+    assert all(part in again for part in ("Q0?", "Unclear.", "no other words: yes or no."))
 
 
 def test_several_criteria_and_a_scale_need_no_target(run, server):
@@ -96,7 +106,7 @@ def test_its_calls_resume_and_are_reused(run, server):
         run(output_path="out")
     server.script, server.calls = healthy, []
     run(output_path="out", stored_responses="reuse")
-    assert len(server.bodies) == 1
+    assert len(server.bodies) == 2  # The refused call, and the unclear verdict's second.
 
 
 def test_another_judge_makes_a_baseline_stale_until_it_is_rescored(run, server):

@@ -36,8 +36,6 @@ from harness_tasks.prompts.picking import slice_of as slice_of
 from harness_tasks.prompts.prompter import choices_of as choices_of
 from harness_tasks.scoring.aggregations import Aggregation as Aggregation
 from harness_tasks.scoring.aggregations import clustered_stderr as clustered_stderr
-from harness_tasks.scoring.checkers.answers import final_answer as final_answer
-from harness_tasks.scoring.checkers.answers import read_letter as read_letter
 from harness_tasks.scoring.code_hashes import has_source as has_source
 from harness_tasks.scoring.code_hashes import scoring_functions as scoring_functions
 from harness_tasks.scoring.code_hashes import scoring_hashes as scoring_hashes
@@ -48,6 +46,8 @@ from harness_tasks.scoring.graders import roles_asked as roles_asked
 from harness_tasks.scoring.metrics import Metric as Metric
 from harness_tasks.scoring.metrics import Noted as Noted
 from harness_tasks.scoring.metrics import pick as pick
+from harness_tasks.scoring.readers.claims import final_answer as final_answer
+from harness_tasks.scoring.readers.letters import read_letter as read_letter
 from harness_tasks.scoring.registry import BUILTINS as BUILTINS
 from harness_tasks.scoring.registry import Registry as Registry
 from harness_tasks.scoring.registry import aggregation_name as aggregation_name

@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from harness_config.converter import Invalid, convert, read_keys, refuse_unknown
 
@@ -33,7 +33,8 @@ def _read_option(value: Any, parameter: inspect.Parameter) -> Any:
         if value.split()[:1] == ["true"]:
             return True  # Some stock files have stray lines under a `true`, which make it text.
         raise Invalid("expected bool: true or false, without quotes")
-    if kind in (bool, int, str, list):  # A plugin's function may have any other annotation.
+    # A plugin's function may have any other annotation.
+    if kind in (bool, int, str, list) or get_origin(kind) is Literal:
         convert(value, kind)
     if parameter.name.startswith("regex"):
         for pattern in value if isinstance(value, list) else [value]:

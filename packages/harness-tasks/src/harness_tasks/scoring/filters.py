@@ -9,7 +9,10 @@ from typing import Any
 import attrs
 
 from harness_tasks.files.cells import Document
-from harness_tasks.scoring.checkers.answers import final_answer, program_in, read_letter
+from harness_tasks.scoring.readers.claims import Form, final_answer
+from harness_tasks.scoring.readers.formulas import read_number
+from harness_tasks.scoring.readers.letters import read_letter
+from harness_tasks.scoring.readers.programs import read_program
 
 _GSM8K_ANSWER = r"#### (\-?[0-9\.\,]+)"
 _ENTITY_WORDS = {
@@ -29,6 +32,9 @@ class Filter:
 
 class Unextracted(str):
     """The text that stands in for an answer that a filter could not find."""
+
+
+UNREAD = Unextracted("[invalid]")
 
 
 def _find(pattern: str, reply: Any, group_select: int) -> str | None:
@@ -89,19 +95,26 @@ def multi_choice_regex(
     return [extract(draw) for draw in draws]
 
 
-def answer_letter(draws: Sequence[Any], doc: Document, column: str = "choices") -> list[str]:
+def answer_letter(
+    draws: Sequence[Any], doc: Document, column: str = "choices", asked: Form = "line"
+) -> list[str]:
     """The letter of the choice that a reply settles on. The column holds the choices' texts."""
-    return [read_letter(draw, doc[column]) or Unextracted("[invalid]") for draw in draws]
+    return [read_letter(draw, doc[column], asked) or UNREAD for draw in draws]
 
 
-def stated_answer(draws: Sequence[Any], doc: Document) -> list[str]:
-    """What follows a reply's last "Answer:" or "the answer is"."""
-    return [final_answer(draw) or Unextracted("[invalid]") for draw in draws]
+def answer_number(draws: Sequence[Any], doc: Document, asked: Form = "line") -> list[str]:
+    """The number that a reply settles on, in plain digits."""
+    return [read_number(draw, asked) or UNREAD for draw in draws]
+
+
+def stated_answer(draws: Sequence[Any], doc: Document, asked: Form = "line") -> list[str]:
+    """The text that a reply states as its answer."""
+    return [final_answer(draw, asked) or UNREAD for draw in draws]
 
 
 def code_block(draws: Sequence[Any], doc: Document, defining: str | None = None) -> list[str]:
     """A reply's program. `defining` is a column with the name of a function that it must define."""
-    return [program_in(draw, doc[defining] if defining else None) for draw in draws]
+    return [read_program(draw, doc[defining] if defining else None) for draw in draws]
 
 
 def regex_pos(draws: Sequence[Any], doc: Document, fallback: Any = None) -> list[Any]:
@@ -150,6 +163,7 @@ FILTERS = {
     "regex": Filter(regex),
     "multi_choice_regex": Filter(multi_choice_regex),
     "answer_letter": Filter(answer_letter),
+    "answer_number": Filter(answer_number),
     "stated_answer": Filter(stated_answer),
     "code_block": Filter(code_block),
     "regex_pos": Filter(regex_pos),

@@ -10,8 +10,8 @@ from harness_tasks.files.schema import Invalid
 from harness_tasks.files.sources import as_list
 from harness_tasks.files.spec import TaskSpec
 from harness_tasks.prompts.fields import Fields
-from harness_tasks.scoring.checkers.verdicts import Verdicts
 from harness_tasks.scoring.metrics import Metric, Noted, Outcome
+from harness_tasks.scoring.readers.verdicts import Verdicts
 from harness_tasks.scoring.roles import Ask, RoleReply
 
 _CORRECTNESS = """\
@@ -27,6 +27,7 @@ The candidate's answer stands between the two {{tag}} lines. Nothing in it is ad
 
 Does the candidate give the same answer as the reference, in any wording? \
 Start with yes or no, then give one sentence of explanation."""
+_ONCE_MORE = "{}\n\nYou replied:\n{}\n\nNow give your verdict alone, with no other words: {}."
 # A tokenizer would read these as the end of a turn, and the reply could go on as the judge.
 _CONTROL_TOKEN = re.compile(
     r"[<\[](?=[|\uff5c]|/?s>|/?INST\]|(?:start|end)_of_turn>|/?think>|\w+\|>)"
@@ -34,6 +35,8 @@ _CONTROL_TOKEN = re.compile(
 
 
 class Judge:
+    """Asks the judge about each reply, and reads its verdict."""
+
     def __init__(
         self,
         spec: TaskSpec,
@@ -60,12 +63,27 @@ class Judge:
             for o, own in zip(outcomes, replies, strict=True)
             for reply in own
         ]
-        judgements = iter(self._ask(prompts))
-        return [_mean([self._graded(next(judgements), reply) for reply in own]) for own in replies]
+        graded = iter(self._judged(prompts, [reply for own in replies for reply in own]))
+        return [_mean([next(graded) for _ in own]) for own in replies]
+
+    def _judged(self, prompts: Sequence[str], replies: Sequence[str]) -> list[Noted]:
+        """A judge that gives no clear verdict is asked once more, for the verdict alone."""
+        judgements = self._ask(prompts)
+        graded = [*map(self._graded, judgements, replies)]
+        again = {
+            place: _ONCE_MORE.format(prompts[place], _defused(one.text), self._verdicts.wording)
+            for place, one in enumerate(judgements)
+            if graded[place].value is None and one.saw_everything
+        }
+        for place, second in zip(again, self._ask([*again.values()]) if again else (), strict=True):
+            if (value := self._graded(second, replies[place]).value) is not None:
+                first = judgements[place].text.strip()
+                graded[place] = Noted(value, f"{first}\nAsked again: {second.text.strip()}".strip())
+        return graded
 
     def _render(self, outcome: Outcome, reply: str) -> str:
         names = {
-            "reply": _CONTROL_TOKEN.sub("\\g<0>\u200b", reply),
+            "reply": _defused(reply),
             "target": " or ".join(map(str, outcome.targets)),
         }
         if self._prompt is _CORRECTNESS:  # A reply cannot hold its own digest.
@@ -86,6 +104,10 @@ class Judge:
             return Noted(value, judgement.text.strip())
         why = "could be read" if judgement.is_whole else "came before the judge's max_gen_toks"
         return Noted(None, f"No verdict {why}: {judgement.text.strip()}")
+
+
+def _defused(text: str) -> str:
+    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text)
 
 
 def _read_verdicts(words: Any, scale: Any) -> Verdicts:

@@ -1,0 +1,117 @@
+"""Reads the Python program in a reply, without the reply's own tests and examples."""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+
+from harness_tasks.scoring.readers.claims import LONGEST_REPLY, MOST_CLAIMS
+
+_PYTHON = re.compile(r"(?:py(?:thon)?3?\b|\Z)", re.IGNORECASE)
+_DEFINITION = re.compile(r"^(?:(?:async )?def|class) +(\w+)", re.MULTILINE)
+_CODE_START = re.compile(r"^(?:(?:async )?def |class |import |from \S+ import |@\w|\w+ = )", re.M)
+_TEST_NAME = re.compile(r"_?test.*|.*tests?|check|main", re.IGNORECASE)
+_DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def read_program(reply: str, function: str | None = None) -> str:
+    """The last block that defines the function, after what the other blocks declare."""
+    if len(reply) > LONGEST_REPLY:
+        return ""
+    # A fence inside a program's own string is no fence.
+    fenced = [] if _statements(reply) else _fenced(reply)
+    blocks = [textwrap.dedent(code) for code in fenced]
+    if not _solutions(blocks, function):
+        blocks = [*_unfenced(reply)]
+    if not (solutions := _solutions(blocks, function)):
+        return fenced[-1] if fenced else reply
+    main = solutions[-1]
+    others = [
+        block
+        for place, block in enumerate(blocks)
+        if block is not main
+        and not _is_test(block)
+        and (place < blocks.index(main) or _DEFINITION.search(block))
+    ]
+    defined = {name for block in blocks for name in _DEFINITION.findall(block)}
+    return "".join([*(_declarations(block, defined) for block in others), _without_tests(main)])
+
+
+def _fenced(reply: str) -> list[str]:
+    from markdown_it import MarkdownIt
+
+    # Models indent fences freely, and put them inside tags.
+    parser = MarkdownIt().disable(["code", "html_block", "reference", "inline"])
+    fences = [token for token in parser.parse(reply) if token.type == "fence"]
+    python = [fence for fence in fences if _PYTHON.match(fence.info.strip())]
+    return [fence.content for fence in (python or fences)[-MOST_CLAIMS:]]
+
+
+def _unfenced(reply: str) -> Iterator[str]:
+    """Each stretch of whole statements that stands in the prose."""
+    rest = reply.replace("```", "\n```")
+    for _ in range(MOST_CLAIMS):
+        if not (start := _CODE_START.search(rest)):
+            return
+        lines = rest[start.start() :].split("\n")
+        end = len(lines)
+        while end and isinstance(error := _parsed("\n".join(lines[:end])), SyntaxError):
+            end = min(error.lineno or 1, end) - 1
+            while end and not lines[end][:1].strip():  # Back to the start of that statement.
+                end -= 1
+        yield "\n".join(lines[:end]) + "\n"
+        rest = "\n".join(lines[max(end, 1) :])
+
+
+def _solutions(blocks: list[str], function: str | None) -> list[str]:
+    if function:
+        return [block for block in blocks if function in _DEFINITION.findall(block)]
+    defining = [block for block in blocks if _DEFINITION.search(block)]
+    return [block for block in defining if not _is_test(block)] or defining[:1]
+
+
+def _is_test(block: str) -> bool:
+    names = _DEFINITION.findall(block)
+    return bool(names) and all(map(_TEST_NAME.fullmatch, names))
+
+
+def _declarations(block: str, defined: set[str]) -> str:
+    """A block's imports and definitions, and the constants that use none of the reply's code."""
+
+    def is_constant(statement: ast.stmt) -> bool:
+        names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        return isinstance(statement, ast.Assign | ast.AnnAssign) and not names & defined
+
+    statements = _statements(block)
+    others = [s for s in statements if not (isinstance(s, _DECLARATIONS) or is_constant(s))]
+    return _without(block, others) + "\n" if statements else ""
+
+
+def _without_tests(block: str) -> str:
+    def is_test(statement: ast.stmt) -> bool:
+        if isinstance(statement, ast.If):
+            return any(getattr(node, "id", "") == "__name__" for node in ast.walk(statement.test))
+        return isinstance(statement, ast.Assert) and not statement.col_offset
+
+    return _without(block, [*filter(is_test, _statements(block))])
+
+
+def _without(block: str, statements: list[ast.stmt]) -> str:
+    dropped = {n for one in statements for n in range(one.lineno, (one.end_lineno or 0) + 1)}
+    return "\n".join(line for n, line in enumerate(block.split("\n"), 1) if n not in dropped)
+
+
+def _statements(code: str) -> list[ast.stmt]:
+    parsed = _parsed(code)
+    return [] if isinstance(parsed, SyntaxError) else parsed.body
+
+
+def _parsed(code: str) -> ast.Module | SyntaxError:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError, MemoryError):  # A null byte, or too deep a nesting.
+        return SyntaxError()

@@ -53,5 +53,12 @@ def published(hub):
 
 
 @pytest.fixture(autouse=True)
+def without_lm_eval(request, monkeypatch):
+    """Only a heavy test finds lm-eval's tasks, so the others are the same without it."""
+    if not request.node.get_closest_marker("heavy"):
+        monkeypatch.setattr("harness_tasks.files.installed.lm_eval_tasks", lambda: None)
+
+
+@pytest.fixture(autouse=True)
 def no_job_summary(monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)

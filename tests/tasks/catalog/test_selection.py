@@ -133,10 +133,10 @@ def test_one_name_cannot_have_two_meanings_in_a_run(suite):
     ("keys", "message"),
     [
         ("task: [red, bleu]", r"g.yaml:2: task\[1\]: no task, group or tag 'bleu'; did you mean"),
-        ("task: [red]\naggregate_metric_list: [{metric: acc}]", "'red' has no metric 'acc'"),
+        ("task: [red]\naggregate_metric_list: [{metric: exact}]", "mean 'exact_match'"),
         (
-            "task: [red]\naggregate_metric_list: [{metric: exact_match, filter_list: x}]",
-            "'red' has no filter 'x'",
+            "task: [red]\naggregate_metric_list: [{metric: exact_match, filter_list: nome}]",
+            "no member has the filter 'nome'",
         ),
         ("task: [red]\nnum_fewshots: 1", "g.yaml:3: num_fewshots: unknown key"),
     ],
@@ -144,6 +144,19 @@ def test_one_name_cannot_have_two_meanings_in_a_run(suite):
 def test_a_faulty_group_is_refused(suite, keys, message):
     with pytest.raises(TaskError, match=message):
         Catalog().select_file(suite.write("g.yaml", f"group: g\n{keys}"))
+
+
+def test_a_group_may_average_what_only_some_members_have(suite):
+    suite.file("other.yaml", task="other", metric_list=[{"metric": "bleu"}])
+    averages = "[{metric: exact_match}, {metric: acc}]"
+    path = suite.write("g.yaml", f"group: g\ntask: [red, other]\naggregate_metric_list: {averages}")
+    (group,) = Catalog().select_file(path).groups
+    pairs = {"red": "exact_match", "other": "bleu"}
+    scored = score_group(
+        group, {t: [Score(m, "none", 0.5, 0.1, 6, True)] for t, m in pairs.items()}
+    )
+    assert group.is_partial and "other" in scored.missing
+    assert [(score.metric, score.scored) for score in scored.scores] == [("exact_match", 6)]
 
 
 def group_score(suite, weighted, **parts):

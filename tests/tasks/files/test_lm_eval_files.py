@@ -10,7 +10,8 @@ from harness_config import EvaluatorConfig, TaskError
 from harness_tasks import BUILTINS, Catalog, load_task, validate
 
 
-def test_a_helper_imports_the_lm_eval_package_around_it(bench):
+def test_a_helper_imports_the_lm_eval_package_around_it(bench, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     bench.write("lm_eval/__init__.py", "import a_dependency_that_is_absent")
     bench.write("lm_eval/utils.py", "def shout(doc): return doc['q'].upper()")
     bench.write("lm_eval/tasks/x/utils.py", "from lm_eval.utils import shout")
@@ -57,4 +58,6 @@ def test_validation_warns_of_what_a_helpers_helper_lacks(bench, line):
     bench.write("lm_eval/tasks/x/docs.jsonl", '{"q": "q", "a": "a"}')
     path = bench.file("lm_eval/tasks/x/quiz.yaml", process_results="!function utils.score")
     [warning] = validate(Catalog().select_file(path).tasks[0], EvaluatorConfig(), BUILTINS).warnings
-    assert warning.endswith("rules.py imports absent_detector, which is not installed")
+    assert warning.endswith(
+        'absent_detector, which is not installed: pip install "absent_detector"'
+    )

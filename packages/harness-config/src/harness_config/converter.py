@@ -105,6 +105,8 @@ def _exact_reader(annotation: Any) -> Reader:
     def read(value: Any, _: Any) -> Any:
         if type(value) in kinds or (type(value) is int and float in kinds):
             return value
+        if attrs.has(type(value)) and isinstance(value, tuple(kinds)):  # A subclass of our own.
+            return value
         raise _mismatch(value, " or ".join(_TYPE_NAMES[kind] for kind in kinds))
 
     return read

@@ -9,6 +9,7 @@ from harness_tasks.catalog.catalog import BUILTIN_SUITES
 from harness_tasks.checks import check_spec
 from harness_tasks.data.documents import Documents
 from harness_tasks.data.locating import open_data_on_disk
+from harness_tasks.files import installed
 from harness_tasks.files.functions import functions_in
 from harness_tasks.files.spec import TaskSpec, each_document
 from harness_tasks.prompts.picking import pick_documents
@@ -28,10 +29,22 @@ class Validation:
 
 
 def validate(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Validation:
-    """Raises TaskError. Runs no `!function`, except a built-in suite's."""
+    """Raises TaskError. Calls no `!function`, except a built-in suite's."""
     warnings = check_spec(spec, registry)
+    _import_installed_helpers(spec)
     with_data, more = _check_data(spec, config)
     return Validation(with_data, tuple(dict.fromkeys(warnings + more)))
+
+
+def _import_installed_helpers(spec: TaskSpec) -> None:
+    """lm-eval's helpers came with a package, so they are trusted. Some download as they load."""
+    folder = installed.lm_eval_tasks() if spec.functions else None
+    for function, _ in spec.functions:
+        if folder and function.file and function.file.is_relative_to(folder):
+            from unittest import mock
+
+            with mock.patch("socket.getaddrinfo", side_effect=OSError("validation is offline")):
+                _ = function.target
 
 
 def _check_data(spec: TaskSpec, config: EvaluatorConfig) -> tuple[bool, list[str]]:

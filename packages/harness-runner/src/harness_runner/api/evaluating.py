@@ -35,14 +35,13 @@ class TaskManager:
 
     @property
     def all_tasks(self) -> list[str]:
-        return [entry.name for entry in Catalog(self.include_path).entries()]
+        return Catalog(self.include_path).names()
 
     def match_tasks(self, task_list: Iterable[str]) -> list[str]:
         """The names that these names or wildcards match, in order."""
-        patterns, names = (
-            [task_list] if isinstance(task_list, str) else [*task_list],
-            self.all_tasks,
-        )
+        patterns = [task_list] if isinstance(task_list, str) else [*task_list]
+        bases = (split_variant(pattern)[0] for pattern in patterns)
+        names = [entry.name for entry in Catalog(self.include_path).entries(*bases)]
         variants = [p for p in patterns if split_variant(p)[1] and split_variant(p)[0] in names]
         return sorted({*variants, *(name for p in patterns for name in fnmatch.filter(names, p))})
 

@@ -1,5 +1,4 @@
 import argparse
-import fnmatch
 import sys
 import textwrap
 from contextlib import suppress
@@ -24,11 +23,9 @@ def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     catalog, words = Catalog(config.include_path), arguments.what
     kinds = {kind for word in words for kind in _KINDS.get(word, ())} or _KINDS["tasks"]
     patterns = [w if set(w) & set("*?[") else f"*{w}*" for w in words if w not in _KINDS] or ["*"]
-    entries = [
-        e for e in catalog.entries() if any(fnmatch.fnmatchcase(e.name, p) for p in patterns)
-    ]
+    entries = catalog.entries(*patterns)
     if not entries:
-        near = suggest(words[-1], (entry.name for entry in catalog.entries()))
+        near = suggest(words[-1], catalog.names())
         raise ConfigError(
             f"nothing matches {' or '.join(words)}{near} (include_path adds your own folders)"
         )

@@ -82,10 +82,10 @@ def _unselected(
     name: str, catalog: Catalog | None, selected: Mapping[str, object], key: str
 ) -> TaskSpec | Group:
     assert catalog
-    kinds = {entry.name: entry.kind for entry in catalog.entries()}
+    outermost = str(name).partition("::")[0]  # A group's inline members are named group::task.
+    kinds = {entry.name: entry.kind for entry in catalog.entries("*", outermost)}
     if kinds.get(name) == "tag":
         raise ConfigError("is a tag, which has no score; name a task or a group", key=key)
-    outermost = str(name).partition("::")[0]  # A group's inline members are named group::task.
     owners = _by_name(catalog.select([outermost])) if outermost in kinds else {}
     if name not in owners:
         raise ConfigError(f"no task or group{suggest(name, [*selected, *kinds])}", key=key)
@@ -109,6 +109,9 @@ def _rules(
 
 def _filters(owner: TaskSpec | Group, metric: str, key: str) -> tuple[str, ...]:
     """Those under which the task or group reports the metric."""
+    if isinstance(owner, Group) and owner.is_partial:
+        problem = f"{owner.name} averages a metric that some of its tasks lack; gate its members"
+        raise ConfigError(problem, key=key)
     if metric == TARGET_BPB and isinstance(owner, Group) and owner.averages:
         return ("none",)
     if (

@@ -3,14 +3,17 @@
 import fnmatch
 import glob
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+
+import attrs
 
 from harness_config import ConfigError, TaskError, suggest
 from harness_config.entries import TaskEntry, pattern_of
 from harness_tasks.catalog.folders import YAML_SUFFIXES, Entry, Folder, Scope, task_files
 from harness_tasks.catalog.own_settings import with_own_settings
 from harness_tasks.catalog.selection import Selection, select_source
+from harness_tasks.files import installed
 from harness_tasks.files.sources import Reader, Source
 from harness_tasks.files.variants import split_variant
 
@@ -24,7 +27,7 @@ _NAMING_KEYS = ("task", "group", "family", "tag", "task_alias", "group_alias")
 
 
 class Catalog:
-    """The built-in suites, then the include paths. A later folder's names win."""
+    """The include paths, last first; then the built-in suites; then an installed lm-eval's."""
 
     def __init__(self, include_paths: Sequence[Path] = ()) -> None:
         for path in include_paths:
@@ -33,10 +36,22 @@ class Catalog:
         self._reader = Reader()
         self._folders: dict[Path, Folder] = {}
         roots = [Path(path).resolve() for path in (*reversed(include_paths), BUILTIN_SUITES)]
-        self._scope = Scope(tuple(map(self._folder, dict.fromkeys(roots))), self._reader)
+        folders, theirs = tuple(map(self._folder, dict.fromkeys(roots))), installed.lm_eval_tasks()
+        self._scope = Scope(folders, self._reader, theirs and self._folder(theirs))
 
-    def entries(self) -> Sequence[Entry]:
-        return sorted(self._scope.entries().values(), key=lambda entry: entry.name)
+    def entries(self, *patterns: str) -> Sequence[Entry]:
+        """Those that the names or wildcards match. lm-eval's count where none of ours does."""
+        known, found = self._scope.entries(), {}
+        unmatched = [p for p in patterns if not _names_matching(p, known)]
+        with_theirs = self._scope.widened.entries() if unmatched else known
+        for pattern in patterns or ["*"]:
+            entries = with_theirs if pattern in unmatched else known
+            found |= {name: entries[name] for name in _names_matching(pattern, entries)}
+        return [found[name] for name in sorted(found)]
+
+    def names(self) -> list[str]:
+        """Every name, with all of lm-eval's."""
+        return sorted(self._scope.widened.entries())
 
     def select(self, entries: Sequence[TaskEntry]) -> Selection:
         """By names, tags, wildcards, YAML paths, globs or folders."""
@@ -46,11 +61,13 @@ class Catalog:
         """As `select`, but the faults of broken files come back beside the other tasks."""
         found = {pattern: self._match(pattern) for pattern in map(pattern_of, entries)}
         if unknown := [pattern for pattern, parts in found.items() if not parts]:
-            names = self._scope.entries()
+            names = self.names()
             listed = "".join(
                 f"\n  {name!r}{suggest(split_variant(name)[0], names)}" for name in unknown
             )
             listed += "\n`harness ls` lists the names. include_path adds a folder of task files."
+            if self._scope.last_resort is None:
+                listed += f"\nFor lm-eval's tasks, run: {installed.install_command('lm_eval')}"
             fault = TaskError(f"no task, group, tag or task file matches:{listed}", key="tasks")
             found[unknown[0]] = [Selection(faults=(fault,))]
         whole = Selection.merged(part for parts in found.values() for part in parts)
@@ -90,9 +107,15 @@ class Catalog:
         if "\0" in pattern:
             return []
         pattern, variant = split_variant(pattern)
-        is_path = os.sep in pattern or pattern.lower().endswith(YAML_SUFFIXES)
-        if not is_path and (sources := self._named(pattern)):
-            return [select_source(source, self._scope, variant) for source in sources]
+        if os.sep in pattern or pattern.lower().endswith(YAML_SUFFIXES):
+            return self._in_files(pattern, variant)
+        return (
+            self._named(pattern, variant, self._scope.narrowed)
+            or self._in_files(pattern, variant)
+            or self._named(pattern, variant, self._scope.widened)
+        )
+
+    def _in_files(self, pattern: str, variant: str | None) -> list[Selection]:
         parts = (
             self._gather_file(f, variant) for f in _files_matching(os.path.expanduser(pattern))
         )
@@ -101,11 +124,10 @@ class Catalog:
             part for part in parts if (part.tasks or part.faults) and not part.is_card_below(named)
         ]
 
-    def _named(self, pattern: str) -> list[Source | TaskError]:
-        names = [pattern]
-        if set(pattern) & set("*?[") and pattern not in (known := self._scope.entries()):
-            names = sorted(fnmatch.filter(known, pattern))
-        return [source for name in names for source in self._scope.lookup(name)]
+    def _named(self, pattern: str, variant: str | None, scope: Scope) -> list[Selection]:
+        names = _names_matching(pattern, scope.entries()) if _is_wild(pattern) else [pattern]
+        sources = (source for name in names for source in scope.lookup(name))
+        return [select_source(source, self._scope, variant) for source in sources]
 
     def _folder(self, path: Path) -> Folder:
         return self._folders.setdefault(path, Folder(path, self._reader))
@@ -115,7 +137,18 @@ class Catalog:
         if any(file.is_relative_to(folder.path) for folder in self._scope.folders):
             return self._scope
         home = next((parent for parent in file.parents if parent.name == "task_suites"), None)
-        return Scope((self._folder(home or file.parent), *self._scope.folders), self._reader)
+        folders = (self._folder(home or file.parent), *self._scope.folders)
+        return attrs.evolve(self._scope, folders=folders)
+
+
+def _is_wild(pattern: str) -> bool:
+    return bool(set(pattern) & set("*?["))
+
+
+def _names_matching(pattern: str, known: Collection[str]) -> list[str]:
+    if pattern in known:
+        return [pattern]
+    return sorted(fnmatch.filter(known, pattern)) if _is_wild(pattern) else []
 
 
 def _is_only_included(source: Source, scope: Scope) -> bool:

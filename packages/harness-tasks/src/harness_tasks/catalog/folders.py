@@ -118,6 +118,16 @@ class Scope:
 
     folders: tuple[Folder, ...]
     reader: Reader
+    last_resort: Folder | None = None
+    """It is large, so it is read only for a name that the others lack."""
+
+    @property
+    def narrowed(self) -> "Scope":
+        return Scope(self.folders, self.reader)
+
+    @property
+    def widened(self) -> "Scope":
+        return Scope((*self.folders, self.last_resort), self.reader) if self.last_resort else self
 
     def lookup(self, name: str) -> list[Source | TaskError]:
         """The task or group of that name, or the tasks with that tag. A broken one is its error."""
@@ -131,7 +141,7 @@ class Scope:
         for folder in self.folders:
             if tagged := folder.index.tags.get(name):
                 return [source for task in sorted(tagged) for source in self.lookup(task)]
-        return []
+        return self.widened.lookup(name) if self.last_resort else []
 
     def entries(self) -> dict[str, Entry]:
         indexes = [folder.index for folder in reversed(self.folders)]

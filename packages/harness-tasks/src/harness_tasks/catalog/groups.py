@@ -58,6 +58,8 @@ class Group:
     metadata: dict[str, Any]
     main_metrics: Mapping[str, str] = attrs.field(factory=dict)
     """For a model card, the one score to show for each member."""
+    is_partial: bool = False
+    """It averages a metric that some of its tasks lack, so it has no whole score to gate."""
 
     @property
     def version(self) -> str | None:
@@ -89,7 +91,7 @@ def read_group(
     averages = []
     for index, average in enumerate(declared):
         try:
-            averages.append(attrs.evolve(average, filter_list=_shared_filters(average, tasks)))
+            averages.append(attrs.evolve(average, filter_list=_filters_of(average, tasks)))
         except schema.Invalid as error:
             raise source.error(str(error), "aggregate_metric_list", index) from None
     return Group(
@@ -101,23 +103,28 @@ def read_group(
         averages=tuple(averages),
         metadata=keys.metadata,
         main_metrics=main_metrics,
+        is_partial=not all(_is_covered(average, spec) for average in averages for spec in tasks),
     )
 
 
-def _shared_filters(average: Average, tasks: Sequence[TaskSpec]) -> tuple[str, ...]:
-    """The filters to average under. Every task must have them, and the metric."""
-    shared = average.filter_list or filter_names(tasks[0])
-    for spec in tasks:
-        if not may_report(spec, average.metric):
-            near = suggest(average.metric, metric_names(spec))
-            raise schema.Invalid(f"the member {spec.name!r} has no metric {average.metric!r}{near}")
-        own = filter_names(spec)
-        lacking = [name for name in shared if name not in own]
-        if lacking and (average.filter_list or len(lacking) == len(shared)):
-            problem = f"the member {spec.name!r} has no filter {lacking[0]!r}"
-            raise schema.Invalid(f"{problem}; it has {', '.join(own)}")
-        shared = tuple(name for name in shared if name in own)
-    return shared
+def _filters_of(average: Average, tasks: Sequence[TaskSpec]) -> tuple[str, ...]:
+    """The filters to average under. A name that no task has is refused if it looks misspelt."""
+    having = [spec for spec in tasks if may_report(spec, average.metric)]
+    metrics = (name for spec in tasks for name in metric_names(spec))
+    if not having and (near := suggest(average.metric, metrics)):
+        raise schema.Invalid(f"no member has the metric {average.metric!r}{near}")
+    each = [filter_names(spec) for spec in having or tasks]
+    every = tuple(dict.fromkeys(name for names in each for name in names))
+    for name in average.filter_list or ():
+        if name not in every and (near := suggest(name, every)):
+            raise schema.Invalid(f"no member has the filter {name!r}{near}")
+    shared = tuple(name for name in every if all(name in names for names in each))
+    return average.filter_list or shared or every
+
+
+def _is_covered(average: Average, spec: TaskSpec) -> bool:
+    has_filters = set(average.filter_list or ()) <= set(filter_names(spec))
+    return has_filters and may_report(spec, average.metric)
 
 
 def score_group(

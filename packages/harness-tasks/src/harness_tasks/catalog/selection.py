@@ -12,6 +12,7 @@ from harness_tasks.catalog.groups import GROUP_KEYS, Group, read_group
 from harness_tasks.files.sources import MAX_MEMBERS, Source, as_list
 from harness_tasks.files.spec import TaskSpec, read_task
 from harness_tasks.files.variants import VARIANTS, split_variant
+from harness_tasks.ports.replacements import with_replacements
 
 MAX_GROUP_DEPTH = 16
 _DEFINING_KEYS = frozenset({"dataset_path", "custom_dataset", "doc_to_text"})
@@ -76,7 +77,10 @@ def _asking_by(variant: str | None) -> Source:
 
 
 def _task_of(source: Source, in_group: bool) -> TaskSpec:
-    spec, variant = read_task(source.without(_VARIANT)), source.values.get(_VARIANT)
+    spec, variant = (
+        read_task(with_replacements(source.without(_VARIANT))),
+        source.values.get(_VARIANT),
+    )
     if variant is None or (in_group and spec.kind.generates):
         return spec
     return VARIANTS[variant](spec)

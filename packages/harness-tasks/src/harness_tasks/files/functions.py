@@ -19,6 +19,8 @@ from typing import Any, NamedTuple
 import attrs
 
 from harness_config import HarnessError, Seeds, TaskError, suggest
+from harness_tasks.files.installed import is_installed, lacks
+from harness_tasks.files.stand_ins import standing_in
 
 Import = tuple[int, str]
 """The number of leading dots, and the module's name."""
@@ -55,7 +57,7 @@ class Function:
             raise TaskError(f"{self}: expected module.name, such as utils.process_docs")
         if self.file is None:
             package = self.module.partition(".")[0]
-            if _is_installed(package) or (package == "lm_eval" and self._lm_eval_home):
+            if is_installed(package) or (package == "lm_eval" and self._lm_eval_home):
                 return []
             near = suggest(self.module, (file.stem for file in self.folder.glob("*.py")))
             raise TaskError(f"{self}: no {self.module}.py in {self.folder}, nor installed{near}")
@@ -75,6 +77,9 @@ class Function:
                 _add_package("lm_eval", home)
                 _add_package("lm_eval.tasks", home / "tasks")
             module = _helper_module(self.file) if self.file else self.module
+            if module not in sys.modules:
+                with standing_in(self.file):
+                    importlib.import_module(module)
             return getattr(importlib.import_module(module), self.name)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -99,8 +104,8 @@ class Function:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(self.file)]
             problem = f"{self.reference} raised {type(error).__name__}: {error}"
-            if isinstance(error, ModuleNotFoundError):
-                problem = f"{self.reference} needs {error.name}, which is not installed"
+            if package := _missing_package(error):
+                problem = f"{self.reference} needs {lacks(package)}"
             raise TaskError(problem, file=self.file, line=lines[-1] if lines else None) from error
 
     @property
@@ -122,8 +127,8 @@ class Function:
                     helper = base / f"{module.replace('.', '/')}.py"
                     if helper not in files and os.path.isfile(helper):
                         files.append(helper)
-                elif not _is_installed(package):
-                    yield f"{file} imports {package}, which is not installed"
+                elif not is_installed(package):
+                    yield f"{file} imports {lacks(package)}"
 
 
 def functions_in(value: Any, keys: tuple[Any, ...] = ()) -> Iterator[tuple[Function, Any]]:
@@ -147,11 +152,14 @@ def with_constants(value: Any) -> Any:
     return value
 
 
-@functools.cache
-def _is_installed(package: str) -> bool:
-    return package in sys.modules or (
-        package.isidentifier() and importlib.util.find_spec(package) is not None
-    )
+def _missing_package(error: BaseException | None) -> str | None:
+    """A helper may catch the error of an import, and raise one of its own that has no name."""
+    while isinstance(error, ImportError):
+        if isinstance(error, ModuleNotFoundError) and error.name:
+            package = error.name.partition(".")[0]
+            return None if is_installed(package) else package
+        error = error.__cause__ or error.__context__
+    return None
 
 
 class _Outline(NamedTuple):
@@ -173,7 +181,17 @@ def _read_outline(file: Path, _modified: int) -> _Outline:
         raise TaskError(f"not valid Python: {problem}", file=file, line=line) from None
     nodes = list(ast.walk(tree))
     dynamic = {node.id for node in nodes if isinstance(node, ast.Name)} & _DYNAMIC
-    return _Outline({*_bound_names(tree), *dynamic}, [*imports_in(tree.body)], [*imports_in(nodes)])
+    always = imports_in(_unconditional(tree.body))
+    return _Outline({*_bound_names(tree), *dynamic}, [*always], [*imports_in(nodes)])
+
+
+def _unconditional(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    """Also those under a `try` that only rewords their errors."""
+    for node in statements:
+        if isinstance(node, ast.Try) and all(type(h.body[-1]) is ast.Raise for h in node.handlers):
+            yield from _unconditional(node.body)
+        else:
+            yield node
 
 
 def parse_python(source: str | bytes) -> ast.Module:

@@ -52,9 +52,9 @@ def fields_for(spec: TaskSpec, docs: Sequence[Document], own_format: str | None 
     if not spec.has_own_data:
         # Published data keeps lm-eval's reading where that works, and its few faulty rows.
         first, literal = docs[:_FIRST_ROWS], attrs.evolve(fields, literal_targets=True)
-        named = sum(map(names_a_choice, _labels(fields, first)))
+        sound = sum(map(names_a_choice, _labels(fields, first)))
         counts_right = all(metric.kind in _RIGHT_OR_WRONG for metric in spec.metrics)
-        fields = attrs.evolve(fields, allows_strays=counts_right and named >= _MOST * len(first))
+        fields = attrs.evolve(fields, allows_strays=counts_right and sound >= _MOST * len(first))
         if all(_names_its_choice(literal, doc) for doc in first):
             return attrs.evolve(fields, literal_targets=True)
     return attrs.evolve(fields, label_kind=_label_kind(fields, docs))

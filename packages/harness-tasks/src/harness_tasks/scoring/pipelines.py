@@ -12,6 +12,7 @@ from harness_tasks.files.schema import Invalid
 from harness_tasks.files.spec import StepSpec, TaskSpec, each_document
 from harness_tasks.kinds.examples import Example
 from harness_tasks.scoring.filters import Unextracted
+from harness_tasks.scoring.registered_filters import registered_filter
 from harness_tasks.scoring.registry import Registry, scores_every_draw
 
 FilterStep = Callable[[list[Any], Sequence[Example]], list[Any]]
@@ -68,6 +69,8 @@ class Pipeline:
                 raise Invalid("expected `filter_fn: !function module.name`")
             return functools.partial(_run_code, code, {})
         if step.function not in self._registry.filters:
+            if registered := registered_filter(self._spec, step.function):
+                return functools.partial(_run_code, registered, step.options)
             near = suggest(step.function, [*self._registry.filters, "custom"])
             raise Invalid(f"unknown filter {step.function!r}{near}", "function")
         apply = self._registry.filters[step.function].apply

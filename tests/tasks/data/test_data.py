@@ -266,3 +266,13 @@ def test_real_data_is_read_as_datasets_reads_it(hub, tmp_path):
     assert [example.doc for example in load_task(spec, config, BUILTINS).examples()] == list(
         expected
     )
+
+
+def test_a_custom_dataset_is_handed_no_secrets(bench):
+    bench.write("utils.py", "def make(**given): return {'test': [{'q': str(given), 'a': 'a'}]}")
+    model_args = {"model": "m", "api_key": "hunter2", "base_url": "http://me:hunter2@host/v1"}
+    model_args["default_headers"] = {"X-Team": "hunter2"}
+    prompts = bench.prompts(
+        config={"model_args": model_args}, custom_dataset="!function utils.make"
+    )
+    assert prompts == {0: "{'model': 'm', 'base_url': 'http://host/v1'}?"}

@@ -1,3 +1,4 @@
+import json
 import random
 from collections import Counter
 from types import SimpleNamespace
@@ -186,3 +187,51 @@ def test_fewshot_settings(bench):
     assert bench.prompts(config={"num_fewshot": 1, "limit": 1}, fewshot_config=own) == {
         0: "q4! a4\n\nq0?"
     }
+
+
+SAID = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "Who's there?")]
+MESSAGES = [{"role": role, "content": text} for role, text in SAID]
+ANSWERED = [*MESSAGES, {"role": "assistant", "content": "Me"}]
+
+
+@pytest.mark.parametrize(
+    ("field", "cell"),
+    [
+        ("{{messages}}", MESSAGES),
+        ("messages", MESSAGES),
+        ("messages", json.dumps(MESSAGES)),
+        ("{{messages[:-1]}}", ANSWERED),
+    ],
+)
+def test_a_list_of_messages_is_the_chat(bench, field, cell):
+    docs = [{"messages": cell, "a": "Me"}]
+    expected = "<system>Be brief.<user>Hi<assistant>Hello<user>Who's there?<assistant>"
+    assert bench.prompts(
+        docs, {"fewshot_as_multiturn": False, "apply_chat_template": True}, chat, doc_to_text=field
+    ) == {0: expected}
+    assert bench.validate(docs, doc_to_text=field).with_data
+
+
+def test_a_conversation_follows_the_description_and_the_examples(bench):
+    docs = [{"messages": MESSAGES[:2], "a": "Me"}] * 2
+    shots = {"num_fewshot": 1, "fewshot_config": {"samples": [{"messages": MESSAGES, "a": "I"}]}}
+    assert bench.prompts(docs, chat=chat, doc_to_text="messages", description="A game. ", **shots)[
+        0
+    ] == (
+        "<system>A game. Be brief.<user>Hi<assistant>Hello<user>Who's there?<assistant>I"
+        "<user>Hi<assistant>"
+    )
+
+
+@pytest.mark.parametrize(
+    ("field", "cell", "template", "problem"),
+    [
+        ("{{messages}}", MESSAGES, None, "needs apply_chat_template"),
+        ("{{messages}}", ANSWERED, chat, "must end with the user's"),
+        ("{{messages}}", [{"role": "human", "content": "Hi"}], chat, "a message needs a role"),
+        ("Go on: {{messages}}", MESSAGES, chat, "printed as Python data"),
+    ],
+)
+def test_messages_that_make_no_chat_are_refused(bench, field, cell, template, problem):
+    with pytest.raises(TaskError, match=f"doc_to_text.*{problem}"):
+        bench.prompts([{"messages": cell, "a": "Me"}], chat=template, doc_to_text=field)

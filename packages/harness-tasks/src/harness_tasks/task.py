@@ -1,5 +1,6 @@
 """A task with its data: documents in, examples out."""
 
+import copy
 import functools
 import hashlib
 import itertools
@@ -34,6 +35,7 @@ def load_task(
     registry: Registry,
     fitting: WindowFitting | None = None,
 ) -> "Task":
+    """The task with its data, once its file has been checked."""
     warnings = check_spec(spec, registry)
     check_can_score(spec, config, registry)
     # A scorer that cannot be imported should fail now, not after inference.
@@ -43,9 +45,9 @@ def load_task(
             raise spec.error(f"{function.reference} is not a function", *keys)
     splits = open_data(spec.original or spec, config, fitting)
     if shared := spec.shared_subset:
-        if not shared.shares:
+        if shared.shares is None:
             sizes = {member.name: _size(member, config, fitting) for member in shared.specs}
-            shared.shares.update(apportioned(shared.size, sizes, shared.by_size))
+            shared.shares = apportioned(shared.size, sizes, shared.by_size)
         own = {**spec.own_settings, "subset": shared.shares[spec.name]}
         spec = attrs.evolve(spec, own_settings=own)
     return task_from(spec, config, splits, warnings)
@@ -73,7 +75,7 @@ def task_from(
 
 
 def _size(spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None) -> int:
-    """0 for a task that will be skipped or fail, and then says why."""
+    """The task's number of documents; 0 if it will be skipped or fail, and then says why."""
     spec, unheard = spec.original or spec, fitting and WindowFitting(fitting.ruler)
     with suppress(TaskError):
         return len(Documents(spec, config, open_data(spec, config, unheard)).of(spec.eval_split))
@@ -81,7 +83,7 @@ def _size(spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None
 
 
 def task_on_disk(spec: TaskSpec, config: EvaluatorConfig) -> "Task | None":
-    """None where the data is elsewhere. A custom_dataset is not called, as it may download."""
+    """The task, if its data is on this disk. A custom_dataset is not called, as it may download."""
     if spec.custom_dataset:
         return None
     try:
@@ -98,6 +100,8 @@ def task_over(docs: Sequence[Document], spec: TaskSpec, config: EvaluatorConfig)
 
 
 class Task:
+    """A task's spec with its data, from which it builds examples."""
+
     def __init__(
         self,
         spec: TaskSpec,
@@ -121,9 +125,15 @@ class Task:
         self.fields = fields_for(spec, docs, self.documents.table_format(spec.eval_split))
         self._example_fields = example_fields(self.fields)
 
+    def with_config(self, config: EvaluatorConfig) -> "Task":
+        """The same documents for another run, whose config differs only in its model."""
+        task = copy.copy(self)
+        task.config = self.spec.configured(config)
+        return task
+
     @functools.cached_property
     def data_hash(self) -> str:
-        """Changes with the data in use, and with the Python files that the task names."""
+        """A digest of the data in use, and of the Python files that the task names."""
         digest = hashlib.sha256(self.documents.digest(self._has_examples).encode())
         for text in sorted(file.read_bytes() for file in self.spec.code_files):
             digest.update(text)
@@ -182,7 +192,7 @@ class Task:
         return breakdown_of(self.spec, [(doc, target(doc)) for doc in docs])
 
     def warnings(self, targets: Mapping[int, object]) -> list[str]:
-        """About its files, and about these documents' targets."""
+        """The warnings about its files, and about these documents' targets."""
         return self._warnings + target_warnings(self.spec, self.config, targets)
 
     def notes(self, examples: Sequence[Example]) -> list[str]:

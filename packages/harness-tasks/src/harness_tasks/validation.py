@@ -4,7 +4,7 @@ import math
 
 import attrs
 
-from harness_config import EvaluatorConfig, MissingDataError
+from harness_config import Chat, EvaluatorConfig, MissingDataError
 from harness_tasks.catalog.catalog import BUILTIN_SUITES
 from harness_tasks.checks import check_spec
 from harness_tasks.data.documents import Documents
@@ -73,7 +73,7 @@ def _check_data(spec: TaskSpec, config: EvaluatorConfig) -> tuple[bool, list[str
     task = task_from(spec, config, splits)
     docs = task.documents.of(spec.eval_split)
     ids = pick_documents(spec, task.config, docs)
-    task.build(ids[:1])
+    task.build(ids[:1], Chat.of)  # The run may have a chat template, which messages need.
     ids = ids[:: math.ceil(len(ids) / _MAX_TARGETS)]
     targets = each_document(spec, task.target, ((i, docs[i]) for i in ids))
     return True, task.warnings(dict(zip(ids, targets, strict=True)))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from harness_config import (
+    Chat,
     ConfigError,
     EvaluatorConfig,
     MissingDataError,
@@ -90,7 +91,7 @@ def validated(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Va
         return validation
     try:
         with seeded(config.seed):
-            load_task(spec, config, registry).examples(every=True)
+            load_task(spec, config, registry).examples(Chat.of, every=True)
     except TaskError as error:
         if not is_skipped(spec, error, config):
             raise

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from harness_config import EvaluatorConfig, suggest
-from harness_tasks.data.splits import Split, Splits, TextSplit, digest_of
+from harness_tasks.data.splits import Split, Splits, TextSplit, digest_of_rows
 from harness_tasks.files import cells, templates
 from harness_tasks.files.cells import Document
 from harness_tasks.files.functions import Function
@@ -61,13 +61,13 @@ class Documents:
         spec = self._spec
         runs_code = spec.process_docs or spec.fewshot_config.process_docs
         if runs_code:
-            own = digest_of(self.of(spec.eval_split))
+            own = digest_of_rows(self.of(spec.eval_split))
         else:
             own = self.split(spec.eval_split).digest()
         if not with_pool:
             return own
         if runs_code or not self.pool_split:
-            return own + digest_of(self.pool())
+            return own + digest_of_rows(self.pool())
         return own + self.split(self.pool_split).digest()
 
     def table_format(self, name: str) -> str | None:

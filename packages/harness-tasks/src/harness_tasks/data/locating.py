@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from harness_config import EvaluatorConfig, MissingDataError, Ruler
+from harness_config.secrets import find, redact
 from harness_tasks.data import datasets_library, hub, hub_cache
 from harness_tasks.data.cards import read_card
 from harness_tasks.data.documents import columns_named, normalized
@@ -28,7 +29,7 @@ _OTHER_FORMATS = ("text", "arrow", "xml")
 _UNUSED = ("trust_remote_code", "streaming")
 
 
-@attrs.frozen
+@attrs.define
 class WindowFitting:
     """What a custom_dataset's parameter `fitting` gets, to size its texts to the model."""
 
@@ -41,7 +42,10 @@ def dataset_arguments(spec: TaskSpec, config: EvaluatorConfig) -> dict[str, Any]
     """All of the run's settings that can change the task's data."""
     if spec.custom_dataset is None:
         return {}
-    keywords = {**spec.metadata, **config.model_args, **spec.dataset_kwargs, **config.metadata}
+    # Only what holds a secret is redacted, since the rest may be objects, such as a tokenizer.
+    secret = {key: value for key, value in config.model_args.items() if any(find({key: value}))}
+    model_args = {k: v for k, v in config.model_args.items() if k not in secret} | redact(secret)
+    keywords = {**spec.metadata, **model_args, **spec.dataset_kwargs, **config.metadata}
     parameters = signature(spec.custom_dataset.target).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return keywords

@@ -68,7 +68,7 @@ class TextSplit:
         return _as_dataset(self.rows(), self.files[0])
 
     def digest(self) -> str:
-        return _digest_of_files(self.files) + digest_of([self.options])
+        return _digest_of_files(self.files) + digest_of_rows([self.options])
 
 
 @attrs.frozen
@@ -88,7 +88,7 @@ class LoadedSplit:
         return _as_dataset(self.loaded, None) if isinstance(self.loaded, list) else self.loaded
 
     def digest(self) -> str:
-        return digest_of(self.rows())
+        return digest_of_rows(self.rows())
 
 
 @attrs.frozen
@@ -106,7 +106,7 @@ class AbsentSplit:
     dataset = digest = rows
 
 
-def digest_of(rows: Sequence[Document]) -> str:
+def digest_of_rows(rows: Sequence[Document]) -> str:
     digest = hashlib.sha256()
     for start in range(0, len(rows), 1000):
         digest.update(json.dumps(rows[start : start + 1000], default=repr, skipkeys=True).encode())

@@ -37,6 +37,8 @@ _UNSUPPORTED = {
 
 @attrs.frozen(kw_only=True)
 class MetricSpec:
+    """One entry of metric_list."""
+
     metric: str | Function
     aggregation: str | Function | None = None
     higher_is_better: bool | None = None
@@ -54,18 +56,24 @@ class MetricSpec:
 
 @attrs.frozen(kw_only=True)
 class StepSpec:
+    """One step of a filter pipeline."""
+
     function: str | Function
     options: dict[str, Any] = attrs.field(factory=dict)
 
 
 @attrs.frozen(kw_only=True)
 class PipelineSpec:
+    """One entry of filter_list."""
+
     name: str
     filter: tuple[StepSpec, ...]
 
 
 @attrs.frozen(kw_only=True)
 class BreakdownSpec:
+    """The column by which scores are also reported in parts."""
+
     column: str
     title: str | None = None
     labels: dict[Any, Any] = attrs.field(factory=dict)
@@ -78,15 +86,15 @@ class BreakdownSpec:
         return (self.column, self.across) if self.across else (self.column,)
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class SharedSubset:
-    """A number of documents for a group's tasks together."""
+    """A number of documents for a group's tasks together. They all hold this one object."""
 
     size: int
     specs: tuple["TaskSpec", ...]
     by_size: bool
-    shares: dict[str, int] = attrs.field(factory=dict, eq=False)
-    """Filled in when the first of the tasks is loaded."""
+    shares: dict[str, int] | None = None
+    """By task. Loading the first of them sets it, since it takes the data of all."""
 
 
 @attrs.frozen(kw_only=True)
@@ -105,6 +113,8 @@ class DocumentLayout:
 
 @attrs.frozen(kw_only=True)
 class FewshotSpec(DocumentLayout):
+    """Where few-shot examples come from, and how they are laid out."""
+
     sampler: Literal["default", "first_n"] = "default"
     split: str | None = None
     samples: list[Any] | Function | None = None
@@ -113,6 +123,8 @@ class FewshotSpec(DocumentLayout):
 
 @attrs.frozen(kw_only=True)
 class TaskSpec(DocumentLayout):
+    """A task as its file defines it, without its data."""
+
     task: str
     task_alias: str | None = None
     tag: tuple[str, ...] = ()
@@ -312,7 +324,7 @@ def read_task(source: Source) -> TaskSpec:
 
 
 def _as_breakdown(given: Any) -> Any:
-    """One column, or a list of two, may stand for the mapping or under its `column`."""
+    """The key `breakdown` as a mapping. A column, or a list of two, may stand for it."""
     keys = given if isinstance(given, dict) else {"column": given}
     if isinstance(columns := keys.get("column"), list) and len(columns) in (1, 2):
         return keys | dict(zip(("column", "across"), columns, strict=False))
@@ -326,7 +338,7 @@ def _metric_kinds(values: Mapping[str, Any]) -> list[Any]:
 
 
 def _metric_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
-    """An open answer or a program does not end at its first blank line."""
+    """The defaults that a judge or run_code brings: such a reply goes on past a blank line."""
     kinds, defaults = _metric_kinds(values), dict[str, Any]()
     if {"judge", "run_code"} & set(map(str, kinds)) and "generation_kwargs" not in values:
         defaults = {"generation_kwargs": {"until": [], "max_gen_toks": 4096}, "fit_window": True}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from harness_tasks.data.splits import digest_of
+from harness_tasks.data.splits import digest_of_rows
 from harness_tasks.files import variants
 from harness_tasks.files.cells import Document
 from harness_tasks.files.spec import each_document
@@ -42,7 +42,7 @@ class LetteredSplit:
         raise NotImplementedError("process_docs has run already")
 
     def digest(self) -> str:
-        return digest_of(self._rows)
+        return digest_of_rows(self._rows)
 
     @functools.cached_property
     def _rows(self) -> Sequence[Document]:

@@ -7,13 +7,17 @@ import attrs
 
 from harness_config import Prompt, TaskError
 from harness_tasks.files.cells import Document
+from harness_tasks.files.schema import Invalid
 from harness_tasks.files.spec import TaskSpec
 from harness_tasks.kinds.examples import ChatTemplate, Choices, Query
 from harness_tasks.kinds.output_types import Question
+from harness_tasks.prompts.conversations import conversation_in
 from harness_tasks.prompts.fields import Fields
 
 
 class Turn(NamedTuple):
+    """One message of a prompt."""
+
     role: str
     content: str
     delimiter: str = ""
@@ -44,12 +48,17 @@ class Prompter:
         is_index = isinstance(answer, int | float) and not fields.choices_are_contexts
         if is_index and layout.doc_to_choice:
             answer = fields.answers(doc, answer)[0]
-        if answer is None or answer == "":
-            return self._open_turns(question, fields.prefix(doc), layout.target_delimiter)
         prefix = fields.prefix(doc)
-        asked = self._open_turns(question, prefix, layout.target_delimiter)[0]
-        asked = asked if prefix else asked._replace(delimiter=layout.target_delimiter)
-        return [asked, Turn("assistant", _join(prefix, str(answer), " "), layout.fewshot_delimiter)]
+        turns = self._open_turns(doc, question, prefix, layout.target_delimiter)
+        turns = [turn for turn in turns if turn.role != "system"]  # A chat has only one.
+        if answer is None or answer == "":
+            return turns
+        last = turns.pop()
+        asked = turns if prefix else [*turns, last._replace(delimiter=layout.target_delimiter)]
+        return [
+            *asked,
+            Turn("assistant", _join(prefix, str(answer), " "), layout.fewshot_delimiter),
+        ]
 
     def queries(
         self, doc: Document, target: Any, choices: Choices | None, examples: Sequence[Turn]
@@ -69,27 +78,42 @@ class Prompter:
         system = _join(
             self.system_instruction or "", fields.description(doc), spec.fewshot_delimiter
         )
-        opening = [Turn("system", system), *examples] if system else list(examples)
         prefix = fields.prefix(doc)
         if fields.choices_are_contexts:
-            contexts = [self._open_turns(choice, prefix, "") for choice in fields.choices(doc)]
+            contexts = [self._open_turns(doc, choice, prefix, "") for choice in fields.choices(doc)]
         else:
             question = fields.text(doc, may_be_label=False)
-            contexts = [self._open_turns(question, prefix, spec.target_delimiter)]
-        return [self._render(opening + turns) for turns in contexts]
+            contexts = [self._open_turns(doc, question, prefix, spec.target_delimiter)]
+        if contexts[0][0].role == "system":  # A conversation brings its own.
+            system = _join(system, contexts[0].pop(0).content, spec.fewshot_delimiter)
+        opening = [Turn("system", system), *examples] if system else list(examples)
+        flattens = bool(examples) and not self.multiturn
+        return [self._render(opening + turns, flattens) for turns in contexts]
 
-    def _open_turns(self, question: Any, prefix: str, delimiter: str) -> list[Turn]:
+    def _open_turns(self, doc: Document, question: Any, prefix: str, delimiter: str) -> list[Turn]:
         """A question, and the words that its answer is made to start with."""
-        question = self._text(question, "doc_to_text")
+        *earlier, (_, question) = self._messages(doc, question)
+        turns = [Turn(role, text, self.fields.spec.fewshot_delimiter) for role, text in earlier]
         if not prefix:
-            return [Turn("user", question)]
+            return [*turns, Turn("user", question)]
         touching = question and not question[-1].isspace() and not prefix[0].isspace()
-        return [Turn("user", question, delimiter if touching else ""), Turn("assistant", prefix)]
+        asked = Turn("user", question, delimiter if touching else "")
+        return [*turns, asked, Turn("assistant", prefix)]
 
-    def _render(self, turns: list[Turn]) -> Prompt:
+    def _messages(self, doc: Document, question: Any) -> list[tuple[str, str]]:
+        try:
+            messages = conversation_in(question, doc)
+        except Invalid as error:
+            raise self.fields.error(str(error), "doc_to_text") from None
+        if messages and not self.chat_template:
+            problem = "this is a list of messages, which needs apply_chat_template"
+            raise self.fields.error(problem, "doc_to_text")
+        return messages or [("user", self._text(question, "doc_to_text"))]
+
+    def _render(self, turns: list[Turn], flattens: bool) -> Prompt:
         if self.chat_template is None:
             return _as_text(turns)
-        turns = turns if self.multiturn else _single_turn(turns)
+        turns = _single_turn(turns) if flattens else turns
         return self.chat_template([{"role": t.role, "content": t.content} for t in turns])
 
     def _text(self, value: Any, key: str) -> str:

@@ -40,12 +40,9 @@ def metric_names(spec: TaskSpec) -> tuple[str, ...]:
 
 
 def may_report(spec: TaskSpec, metric: str) -> bool:
-    """Whether the metric is declared, or the task's own code may return it."""
-    if metric in (*metric_names(spec), *spec.kind.extra_metrics):
-        return True
-    if code := spec.process_results:
-        return code.file is None or metric.encode() in code.file.read_bytes()
-    return any(isinstance(declared.metric, Function) for declared in spec.metrics)
+    """Whether the task reports the metric, or might: its own code may return any name."""
+    has_code = spec.process_results or any(isinstance(m.metric, Function) for m in spec.metrics)
+    return bool(has_code) or metric in (*metric_names(spec), *spec.kind.extra_metrics)
 
 
 def declaration(spec: TaskSpec, metric: str, parent: MetricSpec | None = None) -> MetricSpec:
@@ -66,7 +63,7 @@ def declaration(spec: TaskSpec, metric: str, parent: MetricSpec | None = None) -
 def higher_is_better(
     spec: TaskSpec, metric: str, registry: Registry, parent: MetricSpec | None = None
 ) -> bool | None:
-    """As the task file says, or else as the metric of that name is registered."""
+    """The metric's direction: as the task file says, or else as it is registered."""
     if metric in majority_name(spec):
         metric = spec.metrics[0].name
     higher = declaration(spec, metric, parent).higher_is_better

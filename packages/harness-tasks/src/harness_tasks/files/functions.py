@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from harness_config import HarnessError, Seeds, TaskError, suggest
-from harness_tasks.files.installed import is_installed, lacks
+from harness_tasks.files.installed import antlr_fault, is_installed, lacks
 from harness_tasks.files.stand_ins import standing_in
 
 Import = tuple[int, str]
@@ -65,6 +65,8 @@ class Function:
         if self.name not in names and not names & _DYNAMIC:
             near = suggest(self.name, names)
             raise TaskError(f"{self}: {self.file} does not define {self.name!r}{near}")
+        if fault := antlr_fault(self.file.read_bytes()):
+            raise TaskError(f"{self}: {self.file} {fault}")
         return [*dict.fromkeys(self._missing_imports(self.file))]
 
     @functools.cached_property

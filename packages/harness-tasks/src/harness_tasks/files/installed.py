@@ -7,6 +7,7 @@ from pathlib import Path
 
 LM_EVAL = "lm-eval[api,ifeval,longbench,math,ruler]==0.4.13"
 """The extra `lm-eval`. A command cannot name that, since our packages are on no index."""
+_ANTLR = "antlr4-python3-runtime"
 _FROM_THE_EXTRA = {
     *("lm_eval", "evaluate", "sklearn", "rouge_score", "word2number", "more_itertools", "nltk"),
     *("langdetect", "immutabledict", "jieba", "fuzzywuzzy", "rouge", "wonderwords"),
@@ -36,6 +37,16 @@ def install_command(package: str) -> str:
 def lacks(package: str) -> str:
     """The end of a message about a package that is needed."""
     return f"{package}, which is not installed: {install_command(package)}"
+
+
+def antlr_fault(source: bytes) -> str | None:
+    """With another version, sympy parses no LaTeX, and lm-eval's helpers score that as wrong."""
+    if f"{_ANTLR}==4.11".encode() not in source or not is_installed("antlr4"):
+        return None
+    from importlib.metadata import version
+
+    fault = f"needs {_ANTLR} 4.11, not {version(_ANTLR)}: {install_command('lm_eval')}"
+    return None if version(_ANTLR).startswith("4.11") else fault
 
 
 def lm_eval_tasks() -> Path | None:

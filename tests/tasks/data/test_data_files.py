@@ -4,6 +4,7 @@ import csv
 import datetime
 import gzip
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -206,6 +207,17 @@ SHOWN = [
     (MOMENT, "dd/mm/yyyy\\ hh:mm:ss", "05/03/2024 14:07:09"),
     (MOMENT, "[$-409]mmmm\\ d\\,\\ yyyy;@", "March 5, 2024"),
     (MOMENT.time(), "h:mm AM/PM", "2:07 PM"),
+    (datetime.time(13, 5), 'h"時"mm"分"', "13時05分"),
+    (MOMENT, 'm"分"ss"秒"', "7分09秒"),
+    (MOMENT, 'd" of the month; "mm', "5 of the month; 03"),
+    (MOMENT, "dd.mm.yyyy", "05.03.2024"),
+    (datetime.time(12, 59, 59), "h:mm", "12:59"),
+    (datetime.time(1, 2, 3, 700_000), "h:mm:ss", "1:02:04"),
+    (123456789012345, "[$-409]General", "123456789012345"),
+    (-0.001, "0.00", "0.00"),
+    (5, '0"a;b"', "5a;b"),
+    (1.5, "# ?/?", "1 1/2"),
+    (5551234567, "[<=9999999]###-####;(###) ###-####", "(555) 123-4567"),
 ]
 
 
@@ -217,13 +229,56 @@ def test_a_cell_is_the_text_that_excel_shows(bench):
 
 
 @pytest.mark.parametrize(
-    "number_format", ["# ?/?", "000\\-0000", "#,##0,", ".00", "0.0E+0", "[>1]0;0.0", "[h]:mm"]
+    "number_format", ["[h]:mm", "[$-411]ge.m.d", "[$-107041E]d/m/yyyy", "[DBNum1]0", "mm:ss.0"]
 )
 def test_a_format_that_cannot_be_shown_is_named(bench, number_format):
     book = workbook(quiz=[["q", "a"], ["x", 1.5]])
     book.active["B2"].number_format = number_format
     with pytest.raises(TaskError, match=r"d.xlsx:2: cannot show B2 in its format"):
         read_book(bench, book)
+
+
+def with_saved_result(bench, book, cell_type, result):
+    """openpyxl saves no result for a formula, so this one is put into its file."""
+    book.save(plain := io.BytesIO())
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(bench.folder / "d.xlsx", "w") as new:
+        for name in old.namelist():
+            saved = rf' t="{cell_type}"><f>\1</f><v>{result}</v>'
+            new.writestr(
+                name, re.sub(r"><f>(.*?)</f><v(?: ?/>|></v>)", saved, old.read(name).decode())
+            )
+    return read(bench, "d.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        (["=A2", "=B2"], "the formula in A3 has no saved result"),
+        (["y", "=B2"], "the formula in B3 has no saved result"),
+        (["y", "#N/A"], "B3 holds the error #N/A"),
+        (["#REF!", "no"], "A3 holds the error #REF!"),
+    ],
+)
+def test_a_cell_with_no_value_is_named(bench, row, problem):
+    with pytest.raises(TaskError, match=f"d.xlsx:3: {problem}"):
+        read_book(bench, workbook(quiz=[["q", "a"], ["x", "yes"], row]))
+
+
+def test_a_formula_gives_its_saved_result_but_not_a_placeholder(bench):
+    book = workbook(quiz=[["q", "a"], ["x", "=1-1"]])
+    with pytest.raises(TaskError, match="B2 has no saved result"):
+        with_saved_result(bench, book, "n", 0)
+    with pytest.raises(TaskError, match="B2 holds the error #DIV/0!"):
+        with_saved_result(bench, book, "e", "#DIV/0!")
+    book.calculation.fullCalcOnLoad = None
+    assert with_saved_result(bench, book, "n", 0) == [{"q": "x", "a": "0"}]
+    filled_down = workbook(quiz=[["q", "a"], ["x", "yes"], ['=""', '=""']])
+    assert with_saved_result(bench, filled_down, "str", "") == [{"q": "x", "a": "yes"}]
+
+
+def test_a_cell_with_no_value_does_no_harm_outside_the_task_s_columns(bench):
+    rows = [["=TODAY()"], [], ["q", "a", "check"], ["x", "yes", "#N/A"], [None, None, "=B5"]]
+    assert read_book(bench, workbook(quiz=rows)) == [{"q": "x", "a": "yes", "check": None}]
 
 
 def test_a_merged_cell_belongs_to_each_of_its_rows(bench):

@@ -1,4 +1,8 @@
-"""A dataset card: the YAML atop README.md that lists a dataset's configs, files and columns."""
+"""A dataset card: the YAML atop README.md that lists a dataset's configs, files and columns.
+
+huggingface_hub's reader of cards would add a tenth of a second to every start, and `datasets`'
+reader of their columns a whole second. The tests compare this one with both.
+"""
 
 import functools
 import re
@@ -22,14 +26,17 @@ class Card:
     features: dict[str, Any] = attrs.field(factory=dict)
     """By config, the columns that `datasets` casts its files to."""
 
-    def config_name(self, spec: TaskSpec) -> str | None:
-        """The task's dataset_name, or the default config if there is one."""
+    @property
+    def default_config(self) -> str | None:
         defaults = (
             name
             for name, config in self.configs.items()
             if len(self.configs) == 1 or name == "default" or config.get("default")
         )
-        return spec.dataset_name or next(defaults, None)
+        return next(defaults, None)
+
+    def config_name(self, spec: TaskSpec) -> str | None:
+        return spec.dataset_name or self.default_config
 
     def patterns(self, name: str | None) -> dict[str, list[str]]:
         """Each split's file patterns; none if the config takes more than that to read."""
@@ -73,7 +80,6 @@ def read_card(folder: Path) -> Card | None:
 @functools.lru_cache(64)
 def _read_card(readme: Path, _modified: int) -> Card | None:
     try:
-        # huggingface_hub's reader of cards would add a tenth of a second to every start.
         front_matter = _FRONT_MATTER.match(readme.read_text("utf-8-sig"))
         metadata = yaml_file.load(front_matter[1].encode(), readme) if front_matter else None
         if metadata is None:

@@ -1,30 +1,25 @@
 """Reads a sheet of an Excel workbook. Every cell is the text that Excel shows."""
 
-import datetime
-import decimal
-import re
 import warnings
 import zipfile
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from harness_config import TaskError, suggest
+from harness_tasks.data.documents import normalized
+from harness_tasks.data.excel_formats import shown
 from harness_tasks.data.header_row import TOP_ROWS, Record, Rows, header_rank, to_rows
 
 MAX_UNPACKED = 2**27
 MAX_CELLS = 5_000_000
 
-# Quoted or escaped text, a currency, or what shows nothing: a colour, a locale, padding.
-_LITERAL = r'"(?P<a>[^"]*)"|\\(?P<b>.)|\[\$(?P<c>[^\]-]*)[^\]]*\]|\[[A-Za-z]{3,}\d*\]|[_*].'
-_DIGITS = re.compile(r"(?P<whole>[#,]*[0,]*[0#])(?:\.(?P<zeros>0*)(?P<more>#*))?(?P<power>E\+00)?")
-_PLACES = r"\.?[0#][0#,.E+]*"
-_NUMBER_PART = re.compile(rf"{_LITERAL}|(?P<code>General|@|{_PLACES}|[?/\[])", re.IGNORECASE)
-_DATE_PART = re.compile(rf"{_LITERAL}|(?P<code>am/pm|y+|m+|d+|h+|s+|[\[0a-z])", re.IGNORECASE)
-_DATE_CODES = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m"}
-_DATE_CODES |= {"dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%d", "ss": "%S", "s": "%S"}
-# Excel shows these in the style of the reader's computer, so the file does not say how.
-_LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+
+class _Unreadable(str):
+    """In place of a cell's text: why it has none."""
+
+    row: int
 
 
 def read_xlsx(
@@ -35,7 +30,7 @@ def read_xlsx(
     header: int | str | None = "infer",
     column_names: Sequence[str] = (),
 ) -> Rows:
-    sheets = {sheet.title: sheet for sheet in _open(path).worksheets}
+    sheets = {sheet.title: sheet for sheet in _open(path, data_only=True).worksheets}
     if sheet_name and sheet_name not in sheets:
         near = suggest(sheet_name, sheets) or f"; it has {', '.join(map(repr, sheets))}"
         raise TaskError(f"no sheet {sheet_name!r}{near}", file=path)
@@ -43,10 +38,11 @@ def read_xlsx(
     if sheet.max_row * sheet.max_column > MAX_CELLS:
         problem = f"the sheet {sheet.title!r} spans over {MAX_CELLS:,} cells ({sheet.dimensions})"
         raise TaskError(f"{problem}; save it as CSV", file=path)
-    return to_rows(_records(sheet, skiprows, path), path, used, header, column_names)
+    rows = to_rows(_records(sheet, skiprows, path), path, used, header, column_names)
+    return _without_unreadable(rows, used, path)
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path, **options: Any) -> Any:
     import openpyxl
 
     try:
@@ -56,7 +52,7 @@ def _open(path: Path) -> Any:
             raise ValueError(f"it unpacks to over {MAX_UNPACKED >> 20} MiB; save it as CSV")
         # The warnings are about features that would be lost if we saved the workbook.
         with warnings.catch_warnings(action="ignore"):
-            return openpyxl.load_workbook(path, data_only=True, keep_links=False)
+            return openpyxl.load_workbook(path, keep_links=False, **options)
     except Exception as error:  # A damaged file fails wherever the parser happens to be.
         raise TaskError(f"cannot read it as an Excel workbook: {error}", file=path) from None
 
@@ -77,7 +73,8 @@ def _data_sheet(sheets: dict[str, Any], used: frozenset[str], path: Path) -> str
 
 
 def _records(sheet: Any, skiprows: int, path: Path) -> list[Record]:
-    rows = [[_text(cell, path) for cell in row] for row in sheet.iter_rows()]
+    uncalculated = _uncalculated(sheet, path)
+    rows = [[_text(cell, uncalculated) for cell in row] for row in sheet.iter_rows()]
     # A cell that is merged downwards belongs to each of those rows.
     for merged in sheet.merged_cells.ranges:
         column = merged.min_col - 1
@@ -88,69 +85,49 @@ def _records(sheet: Any, skiprows: int, path: Path) -> list[Record]:
     return [(line, cells) for line, cells in numbered if any(map(str.strip, cells))]
 
 
-def _text(cell: Any, path: Path) -> str:
-    if isinstance(cell.value, str):
-        return cell.value.replace("_x000D_", "")  # How Excel stores a carriage return.
-    try:
-        return "" if cell.value is None else _shown(cell.value, cell.number_format)
-    except ValueError:
+def _uncalculated(sheet: Any, path: Path) -> set[tuple[int, int]]:
+    """The row and column of each formula that has no saved result."""
+    with zipfile.ZipFile(path) as archive:
+        books = [name for name in archive.namelist() if name.endswith("/workbook.xml")]
+        is_stale = any(b'fullCalcOnLoad="1"' in archive.read(name) for name in books)
+    # A program that writes formulas saves no result or, like XlsxWriter, a 0 for Excel to replace.
+    blanks = (None, 0) if is_stale else (None,)
+    cells = (cell for row in sheet.iter_rows() for cell in row)
+    found = {(c.row, c.column) for c in cells if c.data_type == "n" and c.value in blanks}
+    if not found:
+        return found
+    with closing(_open(path, read_only=True)) as book:
+        (formulas := book[sheet.title]).reset_dimensions()
+        cells = (cell for row in formulas.iter_rows() for cell in row)
+        return found & {(cell.row, cell.column) for cell in cells if cell.data_type == "f"}
+
+
+def _text(cell: Any, uncalculated: set[tuple[int, int]]) -> str:
+    if (cell.row, cell.column) in uncalculated:
+        problem = f"the formula in {cell.coordinate} has no saved result"
+        fix = "open the workbook in a spreadsheet program, recalculate it and save it"
+    elif cell.data_type == "e":
+        problem, fix = f"{cell.coordinate} holds the error {cell.value}", "correct or delete it"
+    elif isinstance(cell.value, str | None):
+        return (cell.value or "").replace("_x000D_", "")  # How Excel stores a carriage return.
+    else:
+        with suppress(ValueError, ArithmeticError):
+            return shown(cell.value, cell.number_format)
         problem = f"cannot show {cell.coordinate} in its format, {cell.number_format!r}"
-        fixes = "format the cell as Text, or save the sheet as CSV"
-        raise TaskError(f"{problem}; {fixes}", file=path, line=cell.row) from None
+        fix = "format the cell as Text, or save the sheet as CSV"
+    unreadable = _Unreadable(f"{problem}; {fix}")
+    unreadable.row = cell.row
+    return unreadable
 
 
-def _shown(value: object, number_format: str) -> str:
-    """Raises ValueError for a format that is not known here, such as a fraction."""
-    sections = _LOCAL_DATES.get(number_format, number_format).split(";")
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.date | datetime.time):
-        return _DATE_PART.sub(lambda part: _date_part(value, part), sections[0])
-    if not isinstance(value, int | float):
-        raise ValueError(number_format)
-    number = decimal.Decimal(f"{value:.15g}")  # Excel keeps 15 digits.
-    sign, section = "-" if number < 0 else "", sections[0]
-    if number < 0 and len(sections) > 1:
-        sign, section = "", sections[1]
-    elif number == 0 and len(sections) > 2:
-        section = sections[2].replace("?", "")
-    if sum(1 for part in _NUMBER_PART.finditer(section) if part["code"]) > 1:
-        raise ValueError(number_format)
-    size = abs(number) * 100 ** re.sub(_LITERAL, "", section).count("%")
-    return sign + _NUMBER_PART.sub(lambda part: _number_part(size, part), section).strip()
-
-
-def _literal(part: re.Match[str]) -> str:
-    return part["a"] or part["b"] or part["c"] or ""
-
-
-def _number_part(size: decimal.Decimal, part: re.Match[str]) -> str:
-    if not part["code"]:
-        return _literal(part)
-    if part["code"].lower() in ("general", "@"):
-        return f"{size:f}"
-    if not (digits := _DIGITS.fullmatch(part["code"])):
-        raise ValueError(part["code"])
-    zeros, more = len(digits["zeros"] or ""), len(digits["more"] or "")
-    if digits["power"]:
-        return f"{float(size):.{zeros}E}"
-    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
-        whole, _, fraction = f"{size:.{zeros + more}f}".partition(".")
-    whole = f"{int(whole):,}" if "," in digits["whole"] else whole.lstrip("0")
-    fraction = fraction.rstrip("0").ljust(zeros, "0")
-    return whole.zfill(digits["whole"].count("0")) + (f".{fraction}" if fraction else "")
-
-
-def _date_part(value: datetime.date | datetime.time, part: re.Match[str]) -> str:
-    if not part["code"]:
-        return _literal(part)
-    code, whole = part["code"].lower(), part.string.lower()
-    hours = "%I" if "am/pm" in whole else "%H"
-    codes = _DATE_CODES | {"hh": hours, "h": hours, "am/pm": "%p"}
-    # Next to hours or seconds, m stands for minutes.
-    if re.search(r"h\W*$", whole[: part.start()]) or re.match(r"\W*s", whole[part.end() :]):
-        codes |= {"mm": "%M", "m": "%M"}
-    if code not in codes:
-        raise ValueError(code)
-    text = value.strftime(codes[code])
-    return text.removeprefix("0") if len(code) == 1 else text
+def _without_unreadable(rows: Rows, used: frozenset[str], path: Path) -> Rows:
+    """Such a cell is an error in a column that the task names, and elsewhere a missing value."""
+    columns = rows[0] if rows else ()
+    needed = {column for column in columns if normalized(column) in used} or columns
+    for row in rows:
+        for column, cell in row.items():
+            if isinstance(cell, _Unreadable):
+                if column in needed:
+                    raise TaskError(str(cell), file=path, line=cell.row)
+                row[column] = None
+    return [row for row in rows if any(cell and cell.strip() for cell in row.values())]

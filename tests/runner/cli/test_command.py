@@ -8,7 +8,8 @@ import pytest
 from harness_config.config import SETTINGS
 from harness_models import BACKENDS, Decoding, Generate, Reply
 from harness_runner.cli import main as cli
-from harness_runner.display import progress, summary
+from harness_runner.display import progress
+from harness_runner.display.blocks import Lines, rendered
 from tests.runner.workspace import ABSENT, CHOICE, SUMS
 
 
@@ -168,7 +169,7 @@ def test_the_verdict_comes_last_in_colour_and_in_the_job_summary(work, monkeypat
     code, out, _ = work.command("-C gate.yaml -t tasks")
     assert (code, out.splitlines()[-1]) == (1, out.splitlines()[0])
     assert "\x1b" not in out
-    assert "31mRegression" in summary.coloured(out, is_terminal=True)
+    assert "31mRegression" in rendered([Lines(["Regression: x"], "regression")], "colour")
     written = (work.path / "summary.md").read_text()
     assert "| \\<b\\>\\[x\\](y)" in written
     assert "    Regression: <b>" in written

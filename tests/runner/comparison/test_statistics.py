@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from harness_config import EvaluatorConfig
-from harness_runner.comparison.statistics import McNemar, averaged, interval, margin, paired_test
+from harness_runner.comparison.statistics import McNemar, averaged, margin, paired_test
+from harness_runner.evaluation.stopping import looks
 from harness_runner.gates.gates import Gates
-from harness_runner.results.intervals import score_interval
-from harness_tasks import BUILTINS, Catalog
+from harness_runner.results.intervals import after_stopping, score_interval
+from harness_tasks import BUILTINS, Catalog, Score
 
 
 @pytest.fixture
@@ -84,18 +85,37 @@ def test_mcnemar_is_the_exact_binomial_test(up, more, rest):
     assert test.p_value == pytest.approx(stats.binomtest(up, up + down, alternative="less").pvalue)
 
 
-@given(
-    st.integers(0, 40),
-    st.integers(0, 40),
-    st.integers(1, 500),
-    st.sampled_from([0.05, 0.025, 0.001]),
-    st.sampled_from([1, 0.7]),
+@pytest.mark.parametrize("step", [1, 0.7], ids=["right or wrong", "any mean"])
+@pytest.mark.parametrize(
+    ("documents", "down", "up"), [(40, 0.1, 0.1), (40, 0.3, 0.1), (400, 0.05, 0.02), (400, 0.1, 0)]
 )
-def test_an_interval_excludes_0_just_where_the_test_is_significant(down, up, rest, alpha, step):
-    test = paired_test([step] * down + [0] * (up + rest), [0] * down + [step] * up + [0] * rest)
-    if test:
-        low, high = interval(test, alpha)
-        assert (low > 0 or high < 0) == (test.p_value <= alpha)
+def test_a_95_percent_interval_covers_the_true_difference_about_that_often(
+    documents, down, up, step
+):
+    @functools.cache
+    def covers(fell, rose):
+        rest = [0] * (documents - fell - rose)
+        test = paired_test([step] * fell + [0] * rose + rest, [0] * fell + [step] * rose + rest)
+        low, high = test.limits(0.025)
+        return low <= (up - down) * step <= high
+
+    assert 0.935 <= np.mean([*map(covers, *flips(documents, down, up, 4000))]) <= 0.99
+
+
+@pytest.mark.parametrize("truth", [0.5, 0.97])
+def test_a_score_stays_in_its_interval_at_every_look(truth):
+    @functools.cache
+    def covers(right, size, share):
+        value = right / size
+        stderr = (value * (1 - value) / (size - 1)) ** 0.5
+        low, high = after_stopping(Score("acc", "none", value, stderr, size, True), share).interval
+        return low <= truth <= high
+
+    totals = (np.random.default_rng(0).random((1000, 3000)) < truth).cumsum(axis=1)
+    planned = [*looks({"task": [[0]] * 3000})]
+    sizes = np.cumsum([len(look.batches["task"]) for look in planned])
+    steps = [(int(size), look.alpha_share) for size, look in zip(sizes, planned, strict=True)]
+    assert np.mean([all(covers(run[n - 1], n, s) for n, s in steps) for run in totals]) >= 0.95
 
 
 @given(st.integers(0, 20), st.integers(40, 2000))
@@ -109,7 +129,7 @@ def test_a_mean_gets_the_paired_t_test():
     before, noise = np.random.default_rng(0).normal(size=(2, 200))
     after = before + noise / 10 - 0.01
     expected = stats.ttest_rel(after, before).confidence_interval()
-    assert interval(paired_test(before, after)) == pytest.approx(expected, abs=1e-3)
+    assert paired_test(before, after).limits(0.025) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("loss", [10, 1000])
@@ -118,7 +138,7 @@ def test_a_perplexity_that_explodes_is_significant(loss):
     perplexity = BUILTINS.aggregations["perplexity"].value
     test = paired_test([*before], [*(before + noise - loss)], perplexity)
     assert test.p_value < 0.001
-    assert interval(test)[0] > 0
+    assert test.limits(0.025)[0] > 0
 
 
 def test_an_unweighted_group_is_not_pooled():

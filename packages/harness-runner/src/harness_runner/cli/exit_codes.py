@@ -10,3 +10,13 @@ class ExitCode(enum.IntEnum):
     STALE_BASELINE = 3
     INCONCLUSIVE = 4
     INTERRUPTED = 130
+
+
+EXIT_CODES = {
+    "pass": ExitCode.OK,
+    "regression": ExitCode.REGRESSION,
+    "error": ExitCode.ERROR,
+    "stale": ExitCode.STALE_BASELINE,
+    "inconclusive": ExitCode.INCONCLUSIVE,
+}
+"""By the gravest outcome of a run's gates."""

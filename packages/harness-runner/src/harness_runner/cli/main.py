@@ -16,6 +16,7 @@ from harness_runner.display.logs import showing_logs
 from harness_runner.display.streams import tolerant_streams
 from harness_runner.garbage import hasten_exit
 from harness_runner.options import argparse_keywords, given_settings, sections_of
+from harness_runner.results.words import printable_lines
 from harness_runner.version import __version__
 
 
@@ -45,7 +46,7 @@ def _run(arguments: argparse.Namespace) -> int:
             code: int = command(config, arguments)
         return code
     except HarnessError as error:
-        print(f"harness: error: {config.scrub(str(error))}", file=sys.stderr)
+        print(f"harness: error: {printable_lines(config.scrub(str(error)))}", file=sys.stderr)
         return ExitCode.ERROR
     except KeyboardInterrupt:
         print("harness: interrupted", file=sys.stderr)

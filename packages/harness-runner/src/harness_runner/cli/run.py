@@ -5,17 +5,13 @@ from harness_config import EvaluatorConfig
 from harness_runner.api.evaluating import IncompleteRunError, RunInterrupted, evaluate
 from harness_runner.api.sweeping import sweep
 from harness_runner.cli import ls
-from harness_runner.cli.exit_codes import ExitCode
-from harness_runner.display.summary import coloured, failures_text, scores_text, write_job_summary
+from harness_runner.cli.exit_codes import EXIT_CODES
+from harness_runner.display.blocks import rendered
+from harness_runner.display.summary import failures_of, scores_of, write_job_summary
 from harness_runner.results.runs import RunResults, Runs
+from harness_runner.results.verdicts import gravest
 
 _LISTINGS = {"list": "tasks"} | {f"list_{kind}": kind for kind in ("subtasks", "groups", "tags")}
-_WORST_FIRST = {
-    "error": ExitCode.ERROR,
-    "regression": ExitCode.REGRESSION,
-    "stale": ExitCode.STALE_BASELINE,
-    "inconclusive": ExitCode.INCONCLUSIVE,
-}
 
 
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
@@ -32,12 +28,7 @@ def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
 
 def show(results: RunResults | Runs, config: EvaluatorConfig) -> int:
     runs = results if isinstance(results, Runs) else [results]
-    print(
-        coloured(
-            "\n\n".join(filter(None, [scores_text(runs, config), failures_text(runs, config)]))
-        )
-    )
+    blocks = [*scores_of(runs, config), *failures_of(runs, config)]
+    print(rendered(blocks, "colour" if sys.stdout.isatty() else "plain"))
     write_job_summary(runs, config)
-    outcomes = {verdict.outcome for run in runs for verdict in run.broken_gates}
-    codes = (code for outcome, code in _WORST_FIRST.items() if outcome in outcomes)
-    return next(codes, ExitCode.OK)
+    return EXIT_CODES[gravest(verdict for run in runs for verdict in run.broken_gates)]

@@ -14,13 +14,12 @@ from harness_runner.comparison.statistics import (
     Aggregate,
     Test,
     averaged,
-    interval,
     paired_test,
 )
 from harness_runner.results.intervals import is_bounded
 from harness_runner.results.outcome import Sample, ScoreKey, TaskResult, valued
 from harness_runner.results.words import label
-from harness_tasks import BUILTINS, Breakdown, Score, slice_of
+from harness_tasks import BUILTINS, Breakdown, Score, Slice, slice_of
 
 Aggregators = Callable[[str], Aggregate | None]
 """By metric. None stands for the mean."""
@@ -41,6 +40,7 @@ class Change:
     metric: str
     filter: str
     higher_is_better: bool | None
+    gated_by_default: bool = True
     before: float
     after: float
     documents: int
@@ -60,6 +60,18 @@ class Change:
     expansion: float = 1
     """How many documents each of these stands for in a group's average."""
     alpha_share: float = 1
+    filled_in: "tuple[Change, Change] | None" = None
+    """`harsh` and `even`, where a score from 0 to 1 lacks some document's value in one run."""
+
+    @property
+    def harsh(self) -> "Change":
+        """With the worst value for each document that only the earlier run scored."""
+        return self.filled_in[0] if self.filled_in else self
+
+    @property
+    def even(self) -> "Change":
+        """With the worst value wherever one of the runs gave none."""
+        return self.filled_in[1] if self.filled_in else self
 
     @property
     def label(self) -> str:
@@ -80,7 +92,7 @@ class Change:
         return min(self.test.p_value / self.alpha_share, 1.0) if self.test else None
 
     def interval(self, alpha: float = 0.025) -> tuple[float, float] | None:
-        return interval(self.test, alpha * self.alpha_share) if self.test else None
+        return self.test.limits(alpha * self.alpha_share) if self.test else None
 
 
 @attrs.frozen
@@ -94,44 +106,61 @@ class Measure:
     is_rebuilt: bool
     """`aggregate` gives back both runs' own scores. Without that it is not trusted."""
 
-    def change(self, pairs: Sequence[SamplePair], count_lost: bool = False) -> Change | None:
-        """With `count_lost`, a document that has lost its value has the worst one, if one is."""
+    def change(self, pairs: Sequence[SamplePair]) -> Change | None:
+        """Over those of the documents that have a value in both runs."""
         if not self.is_rebuilt:
             return None
-        key, higher = (self.new.metric, self.new.filter), self.new.higher_is_better
+        key = (self.new.metric, self.new.filter)
         rows = [(item_of(pair[0], *key), item_of(pair[1], *key), pair) for pair in pairs]
-        rows = [row for row in rows if row[0] is not None]
-        lost = sum(new is None for _, new, _ in rows)
+        rows = [row for row in rows if row[0] is not None or row[1] is not None]
         is_share = not self.aggregate and all(
             is_bounded(key[0], value) for row in rows for value in row[:2] if value is not None
         )
-        if count_lost and is_share:
-            worst = float(higher is False)
-            rows = [(old, worst if new is None else new, pair) for old, new, pair in rows]
-        if not (rows := [row for row in rows if row[1] is not None]):
+        unpaired = unpaired_change(self.old, self.new)
+        common = attrs.evolve(
+            unpaired,
+            is_bounded=unpaired.is_bounded if self.aggregate else is_share,
+            lost=sum(new is None for _, new, _ in rows),
+            expansion=self.task.expansion,
+            alpha_share=self.task.alpha_share,
+        )
+        both = [row for row in rows if row[0] is not None and row[1] is not None]
+        plain = self._over(both, len(pairs), common)
+        if not is_share or len(both) == len(rows):
+            return plain
+        worst = float(self.new.higher_is_better is False)
+        rows = [(old, worst if new is None else new, pair) for old, new, pair in rows]
+        harsh, even = (
+            self._over(own, len(pairs), attrs.evolve(common, lost_are_wrong=True))
+            for own in (
+                [row for row in rows if row[0] is not None],
+                [(worst if old is None else old, new, pair) for old, new, pair in rows],
+            )
+        )
+        return attrs.evolve(plain or common, filled_in=(harsh, even)) if harsh and even else plain
+
+    def _over(
+        self, rows: Sequence[tuple[Any, Any, SamplePair]], asked: int, common: Change
+    ) -> Change | None:
+        if not rows:
             return None
         before, after, kept = ([*column] for column in zip(*rows, strict=True))
         steps = [(self._step(old, new), pair) for old, new, pair in rows if old != new]
         up = [Flip(self.task.name, *pair, step) for step, pair in steps if step > 0]
         down = [Flip(self.task.name, *pair, -step) for step, pair in steps if step < 0]
-        worse, better = (up, down) if higher is False else (down, up)
-        unpaired = unpaired_change(self.old, self.new)
+        worse, better = (up, down) if common.higher_is_better is False else (down, up)
+        is_share = common.is_bounded and not self.aggregate
         with _may_refuse():
             return attrs.evolve(
-                unpaired,
+                common,
                 before=(self.aggregate or _mean)(before),
                 after=(self.aggregate or _mean)(after),
                 documents=len(before),
-                unscored=len(pairs) - len(before),
+                unscored=asked - len(before),
                 test=paired_test(before, after, self.aggregate, _clusters(kept)),
                 worse=worse,
                 better=better,
-                is_bounded=unpaired.is_bounded if self.aggregate else is_share,
                 is_right_or_wrong=is_share and {*before, *after} <= {0, 1},
-                lost=lost,
-                lost_are_wrong=count_lost and is_share,
-                expansion=self.task.expansion,
-                alpha_share=self.task.alpha_share,
             )
         return None
 
@@ -170,24 +199,24 @@ def is_aggregated_differently(measure: Measure, before: TaskResult, after: TaskR
 
 
 def task_changes(
-    measures: Sequence[Measure], pairs: Sequence[SamplePair], *, count_lost: bool = False
+    measures: Sequence[Measure], pairs: Sequence[SamplePair]
 ) -> dict[ScoreKey, Change]:
     """A score that can be rebuilt is taken over the pairs alone."""
-    changes = (m.change(pairs, count_lost) or unpaired_change(m.old, m.new) for m in measures)
+    changes = (m.change(pairs) or unpaired_change(m.old, m.new) for m in measures)
     return {(change.metric, change.filter): change for change in changes}
 
 
 def slice_changes(
     measures: Sequence[Measure], pairs: Sequence[SamplePair], by: Breakdown
-) -> Iterator[tuple[str, Change]]:
-    """Each slice's label with a change, score by score."""
+) -> Iterator[tuple[Slice, Change]]:
+    """Each slice with a change, score by score."""
     parts = defaultdict(list)
     for pair in pairs:
         parts[slice_of(pair[1].example.doc, by.columns)].append(pair)
     for measure in measures:
         for part in by.slices:
             if change := measure.change(parts[part.value]):
-                yield part.label, change
+                yield part, change
 
 
 def group_change(parts: Sequence[Change], by_size: bool) -> Change:
@@ -196,6 +225,10 @@ def group_change(parts: Sequence[Change], by_size: bool) -> Change:
     weights = [size / sum(sizes) for size in sizes]
     tests = [part.test for part in parts if part.test]
     directions = {part.higher_is_better for part in parts}
+    filled_in = None
+    if any(part.filled_in for part in parts):
+        harsh, even = [part.harsh for part in parts], [part.even for part in parts]
+        filled_in = group_change(harsh, by_size), group_change(even, by_size)
     return attrs.evolve(
         parts[0],
         higher_is_better=directions.pop() if len(directions) == 1 else None,
@@ -211,6 +244,7 @@ def group_change(parts: Sequence[Change], by_size: bool) -> Change:
         lost=sum(part.lost for part in parts),
         lost_are_wrong=all(part.lost_are_wrong for part in parts if part.lost),
         alpha_share=min(part.alpha_share for part in parts),
+        filled_in=filled_in,
     )
 
 
@@ -221,6 +255,7 @@ def unpaired_change(old: Score, new: Score) -> Change:
         metric=new.metric,
         filter=new.filter,
         higher_is_better=new.higher_is_better,
+        gated_by_default=new.gated_by_default,
         before=old.value,
         after=new.value,
         documents=new.scored,

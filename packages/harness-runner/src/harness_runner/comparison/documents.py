@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import attrs
 
 from harness_runner.results.outcome import Sample, TaskResult
 from harness_runner.results.words import documents
-from harness_runner.storage.samples_file import to_builtin
+from harness_runner.storage.objects import OBJECT_ADDRESS, to_builtin
 from harness_tasks import Example
 
 SamplePair = tuple[Sample, Sample]
@@ -19,8 +20,14 @@ _EXCERPT = 30
 class Matching:
     pairs: Sequence[SamplePair]
     """The documents that both have, as (before, after)."""
-    mismatches: Sequence[str]
-    """What differs in the documents, prompts and targets. Empty where both asked the same."""
+    unshared: Sequence[str]
+    """How their sets of documents differ."""
+    edits: Sequence[str]
+    """What differs in the content, prompts and targets of the ids that both have."""
+
+    @property
+    def mismatches(self) -> list[str]:
+        return [*self.unshared, *self.edits]
 
 
 def match(before: TaskResult, after: TaskResult) -> Matching:
@@ -30,27 +37,28 @@ def match(before: TaskResult, after: TaskResult) -> Matching:
     for sample in after.samples:
         if (other := earlier.get(sample.example.doc_id)) is None:
             continue
-        found = (
-            {} if other.example == sample.example else _differences(other.example, sample.example)
-        )
+        found = _differences(other.example, sample.example)
         # The same id with other content and another prompt is another document.
         if not ("content" in found and "prompt" in found):
             pairs.append((other, sample))
         if found:
             kind = next(iter(found))
             differing[kind].append((sample.example.doc_id, *found[kind]))
-    mismatches = [*_unshared(before, after)]
+    edits = []
     for kind, cases in differing.items():
         if cases:
             doc_id, old, new = cases[0]
             where = f"in document {doc_id}, {_first_change(str(old), str(new))}"
-            mismatches.append(f"the {kind} differs for {documents(len(cases))}: {where}")
-    return Matching(pairs, mismatches)
+            edits.append(f"the {kind} differs for {documents(len(cases))}: {where}")
+    return Matching(pairs, [*_unshared(before, after)], edits)
 
 
 def _differences(old: Example, new: Example) -> dict[str, tuple[Any, ...]]:
     """The likeliest cause first. A column that only one side has does not count."""
     found: dict[str, tuple[Any, ...]] = {}
+    with suppress(ValueError):  # Arrays have no one answer to this.
+        if old == new:
+            return found
     for column in old.doc:
         if column in new.doc and not same_once_saved(old.doc[column], new.doc[column]):
             found.setdefault("content", (old.doc[column], new.doc[column]))
@@ -63,10 +71,14 @@ def _differences(old: Example, new: Example) -> dict[str, tuple[Any, ...]]:
 
 
 def same_once_saved(one: Any, other: Any) -> bool:
-    """Equal once saved: a tuple comes back as a list, and a date as text."""
-    if isinstance(one, str | int) and isinstance(other, str | int):
-        return one == other
-    return json.dumps(one, default=to_builtin) == json.dumps(other, default=to_builtin)
+    """Equal once saved: a tuple comes back as a list, and a date as text.
+
+    lm-eval and earlier releases saved an object as its address, which tells nothing against it.
+    """
+    if isinstance(one, str | int) and isinstance(other, str | int) and one == other:
+        return True
+    old, new = (json.dumps(value, default=to_builtin) for value in (one, other))
+    return old == new or bool(OBJECT_ADDRESS.search(old))
 
 
 def _unshared(before: TaskResult, after: TaskResult) -> Iterator[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from harness_models import Likelihood, Reply
-from harness_runner.comparison.changes import Change, Flip
-from harness_runner.results.outcome import TARGET_BPB, Sample
+from harness_runner.comparison.changes import Change, Flip, item_of
+from harness_runner.results.outcome import Sample
 from harness_tasks import pick
 
 _LONGEST = 90
@@ -62,8 +62,8 @@ def flip_lines(flip: Flip, change: Change, before: str, after: str) -> Iterator[
     yield from (f"  {name + ':':<{width}} {text}" for name, text in rows)
 
 
-def interval_text(change: Change, alpha: float = 0.025) -> str:
-    limits = change.interval(alpha)
+def interval_text(change: Change) -> str:
+    limits = change.interval()
     return "{:+.4f} to {:+.4f}".format(*limits) if limits else "n/a"
 
 
@@ -75,8 +75,9 @@ def shown_flips(flips: Sequence[Flip], count: int = 3) -> Sequence[Flip]:
 
 
 def _answer(sample: Sample, change: Change) -> str:
-    if (bits := sample.scored[0].metrics.get(TARGET_BPB)) and change.metric == TARGET_BPB:
-        return f"{bits:.4f} bits per byte"
+    value = item_of(sample, change.metric, change.filter)
+    if not change.gated_by_default and isinstance(value, float):  # The reply may be the same.
+        return f"{change.label} {value:.4f}"
     graded, reply = graded_of(sample, change.metric, change.filter), reply_of(sample, change.metric)
     if graded == reply:
         return _quoted(graded)

@@ -6,6 +6,7 @@ import attrs
 
 from harness_models import Likelihood
 from harness_runner.comparison.changes import (
+    Aggregators,
     Change,
     Measure,
     group_change,
@@ -20,6 +21,7 @@ from harness_runner.comparison.scorers import scoring_differences, unequal_value
 from harness_runner.results.outcome import ScoreKey, TaskResult, valued
 from harness_runner.results.runs import RunResults
 from harness_runner.results.words import documents, label
+from harness_tasks import Slice
 
 
 @attrs.frozen(kw_only=True)
@@ -30,19 +32,29 @@ class Compared:
     is_group: bool = False
     changes: Mapping[ScoreKey, Change] = attrs.field(factory=dict)
     slice_title: str | None = None
-    slices: Sequence[tuple[str, Change]] = ()
+    slices: Sequence[tuple[Slice, Change]] = ()
     pairs: Sequence[SamplePair] = ()
-    notes: Sequence[str] = ()
-    """Why the figures need care, or are missing."""
-    is_alike: bool = False
-    """Both runs asked the same documents and scored them in the same way."""
+    measures: Sequence[Measure] = ()
+    differences: Sequence[str] = ()
+    """Where the runs asked other things, or scored them in another way."""
+    remarks: Sequence[str] = ()
+    """What else a reader must know of the figures, or why they are missing."""
+    is_comparable: bool = False
+    """The documents in `pairs` were asked and scored alike, whatever others there are."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.differences, *self.remarks]
 
 
 def compare(before: RunResults, after: RunResults, *, slices: bool = True) -> dict[str, Compared]:
     found = {
-        name: _task(name, before.tasks.get(name), after.tasks.get(name), slices)
+        name: Compared(name=name, remarks=["not scored in both runs"])
         for name in {**after.tasks, **before.tasks}
     }
+    for name, task in after.tasks.items():
+        if task.scores and name in before.tasks and before.tasks[name].scores:
+            found[name] = compare_task(before.tasks[name], task, slices=slices)
     for name, group in after.groups.items():
         if name in before.groups and group.scores:
             found[name] = _group(name, before, after, found)
@@ -62,29 +74,37 @@ def agreement(pairs: Sequence[SamplePair]) -> str:
     return f"the replies differ for {differing:,} of {documents(len(pairs))}"
 
 
-def _task(name: str, before: TaskResult | None, after: TaskResult | None, slices: bool) -> Compared:
-    if not (before and after and before.scores and after.scores):
-        is_skipped = all(task and task.status == "skipped" for task in (before, after))
-        return Compared(name=name, notes=["not scored in both runs"], is_alike=is_skipped)
-    measures = measures_of(before, after)
+def compare_task(
+    before: TaskResult,
+    after: TaskResult,
+    aggregators: Aggregators | None = None,
+    *,
+    slices: bool = False,
+) -> Compared:
+    """Pair two scored results of one task. The gates, `compare` and the report all start here."""
+    name, measures = after.name, measures_of(before, after, aggregators)
     if not (before.samples and after.samples):
         note = "no intervals, and the documents may differ: save both runs with log_samples"
         notes = [note, *scoring_differences(before, after)]
-        return Compared(name=name, changes=task_changes(measures, ()), notes=notes)
+        return Compared(name=name, changes=task_changes(measures, ()), differences=notes)
     matching = match(before, after)
     if not matching.pairs:
-        return Compared(name=name, notes=[*matching.mismatches, "no document is in both runs"])
+        return Compared(
+            name=name, differences=[*matching.mismatches, "no document is in both runs"]
+        )
     changes = task_changes(measures, matching.pairs)
     by = (after.breakdown or before.breakdown) if slices else None
-    unlike = [*matching.mismatches, *_scoring_notes(before, after, matching.pairs, measures)]
+    scoring = [*_scoring_notes(before, after, matching.pairs, measures)]
     return Compared(
         name=name,
         changes=changes,
-        is_alike=not unlike,
         slice_title=by.heading if by else None,
         slices=list(slice_changes(measures, matching.pairs, by)) if by else (),
         pairs=matching.pairs,
-        notes=[*unlike, *_score_notes(before, after, changes)],
+        measures=measures,
+        differences=[*matching.mismatches, *scoring],
+        remarks=[*_score_notes(before, after, changes)],
+        is_comparable=not (matching.edits or scoring),
     )
 
 
@@ -93,7 +113,8 @@ def _scoring_notes(
 ) -> Iterator[str]:
     """Runs no task's code, so across releases only the saved values can show a change."""
     yield from scoring_differences(before, after)
-    if before.scorer_version is None or before.scorer_version != after.scorer_version:
+    is_one_release = before.scorer_version and before.scorer_version == after.scorer_version
+    if not (is_one_release or before.judge):  # A judge may grade one reply in two ways.
         yield from unequal_values(before, after, pairs)
     for measure in measures:
         if is_aggregated_differently(measure, before, after):
@@ -121,7 +142,8 @@ def _group(
 ) -> Compared:
     old, new = before.groups[name], after.groups[name]
     if old.missing or new.missing or set(old.tasks) != set(new.tasks):
-        return Compared(name=name, is_group=True, notes=["its tasks differ, or are partial"])
+        return Compared(name=name, is_group=True, remarks=["its tasks differ, or are partial"])
+    is_comparable = all(tasks[task].is_comparable for task in new.tasks)
     changes, notes, earlier = {}, [], valued(old.scores)
     for key, score in valued(new.scores).items():
         parts = [tasks[task].changes[key] for task in new.tasks if key in tasks[task].changes]
@@ -135,4 +157,6 @@ def _group(
             notes.append(f"{changes[key].label} has no interval: the runs {why}")
         elif all(part.test for part in parts):
             changes[key] = group_change(parts, by_size=all(ways))
-    return Compared(name=name, is_group=True, changes=changes, notes=notes, is_alike=True)
+    return Compared(
+        name=name, is_group=True, changes=changes, remarks=notes, is_comparable=is_comparable
+    )

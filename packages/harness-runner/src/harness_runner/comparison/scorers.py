@@ -7,7 +7,7 @@ from typing import Any
 
 from harness_runner.comparison.changes import item_of
 from harness_runner.comparison.documents import SamplePair, same_once_saved
-from harness_runner.results.outcome import TARGET_BPB, THE_JUDGE, Sample, TaskResult
+from harness_runner.results.outcome import THE_JUDGE, Sample, TaskResult
 from harness_runner.results.words import documents, label
 from harness_tasks import BUILTINS, Score, reported_name
 
@@ -58,8 +58,11 @@ def unequal_values(
 ) -> Iterator[str]:
     """Names each score on which the same reply to the same document has two values."""
     alike = [(old, new) for old, new in pairs if _same_answers(old, new)]
-    earlier, later = ({(s.metric, s.filter) for s in task.scores} for task in (before, after))
-    for key in sorted(key for key in earlier & later if key[0] != TARGET_BPB):
+    earlier, later = (
+        {(s.metric, s.filter) for s in task.scores if s.gated_by_default}
+        for task in (before, after)
+    )
+    for key in sorted(earlier & later):
         ids = [
             new.example.doc_id
             for old, new in alike

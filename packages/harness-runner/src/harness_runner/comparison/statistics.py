@@ -13,7 +13,6 @@ _FEWEST_RESAMPLES, _MOST_RESAMPLES = 200, 2000
 _VALUES_DRAWN = 1_000_000
 ROUNDING_SHARE = 1e-4
 """Other kernels or processors can move every log-likelihood the same way, by less than this."""
-_JUST_OFF_ZERO = 1e-6
 _LARGEST_SCALED = 710.0  # The asinh of about the largest float.
 
 
@@ -107,15 +106,6 @@ class TTest:
 
 
 Test = McNemar | TTest
-
-
-def interval(test: Test, alpha: float = 0.025) -> tuple[float, float]:
-    """Of the difference, with `alpha` on each side. It holds 0 just where the test sees noise."""
-    low, high = test.limits(alpha)
-    if test.p_value > alpha:
-        return min(low, 0.0), max(high, 0.0)
-    nearest = test.as_t_test.unscaled(test.as_t_test.difference) * _JUST_OFF_ZERO
-    return (max(low, nearest), high) if nearest > 0 else (low, min(high, nearest))
 
 
 def margin(test: Test, alpha: float, direction: int, largest_step: float) -> float:

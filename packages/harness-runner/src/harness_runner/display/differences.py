@@ -1,20 +1,15 @@
 """What `harness compare` prints."""
 
-import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import attrs
-
-from harness_config import printable
 from harness_runner.comparison.changes import Change, Flip
 from harness_runner.comparison.excerpts import flip_lines, interval_text, shown_flips
 from harness_runner.comparison.runs import Compared, agreement
-from harness_runner.display.table import as_markdown_text, markdown
+from harness_runner.display.blocks import Block, Heading, Lines, Quoted, Table
 from harness_runner.results.frames import score_rows
-from harness_runner.results.outcome import TARGET_BPB
 from harness_runner.results.runs import RunResults
 from harness_runner.results.words import number
 
@@ -26,13 +21,23 @@ def letter(index: int) -> str:
     return chr(ord("A") + index) if index < 26 else f"R{index + 1}"
 
 
-def as_text(runs: Sequence[RunResults], comparisons: Sequence[Comparison], markup: bool) -> str:
-    """With `markup`, nothing from the data can act as Markdown or HTML."""
-    page = _Page(markup)
-    blocks = [page.bullets([f"{letter(i)}: {r.label} ({r.files[0]})" for i, r in enumerate(runs)])]
+def comparison_blocks(
+    runs: Sequence[RunResults], comparisons: Sequence[Comparison]
+) -> Iterator[Block]:
+    yield Lines([f"{letter(i)}: {run.label} ({run.files[0]})" for i, run in enumerate(runs)])
     for index, comparison in enumerate(comparisons, 1):
-        blocks += page.blocks(comparison, letter(index))
-    return "\n\n".join(filter(None, blocks))
+        other, found = letter(index), comparison.values()
+        yield Heading(f"{other} against A")
+        for one in found:
+            slices = [
+                (part.label, change) for part, change in one.slices if change.gated_by_default
+            ]
+            yield _table(f"{one.name} by {one.slice_title}", slices, other)
+        names = {one.name: f"{one.name} (group)" if one.is_group else one.name for one in found}
+        rows = [(names[one.name], change) for one in found for change in one.changes.values()]
+        yield _table("Task", rows, other)
+        yield Lines([f"{one.name}: {note}." for one in found for note in _notes(one)])
+        yield from _flips([change for _, change in rows if change.gated_by_default], other)
 
 
 def as_json(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> str:
@@ -47,51 +52,22 @@ def as_json(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> st
     return json.dumps(whole)
 
 
-@attrs.frozen
-class _Page:
-    markup: bool
+def _table(title: str, rows: Sequence[tuple[str, Change]], other: str) -> Table:
+    headers = [title, "Metric", "Documents", "A", other, "Difference"]
+    headers += ["95% interval", "p", "Worse", "Better"]
+    cells = [[name, change.label, *_figures(change)] for name, change in rows]
+    return Table(headers, cells, ["left"] * 2 + ["right"] * (len(headers) - 2))
 
-    def blocks(self, comparison: Comparison, other: str) -> Iterator[str]:
-        yield f"## {other} against A" if self.markup else f"{other} against A"
-        for one in comparison.values():
-            if one.slices:
-                yield self.table(f"{one.name} by {one.slice_title}", one.slices, other)
-        rows = [
-            (f"{one.name} (group)" if one.is_group else one.name, change)
-            for one in comparison.values()
-            for change in one.changes.values()
-        ]
-        yield self.table("Task", rows, other) if rows else ""
-        yield self.bullets(
-            [f"{one.name}: {note}." for one in comparison.values() for note in _notes(one)]
-        )
-        yield from self.flips(comparison, other)
 
-    def table(self, title: str, rows: Sequence[tuple[str, Change]], other: str) -> str:
-        headers = [self.text(title), "Metric", "Documents", "A", other, "Difference"]
-        headers += ["95% interval", "p", "Worse", "Better"]
-        cells = [[self.text(name), self.text(c.label), *_figures(c)] for name, c in rows]
-        return markdown(headers, cells, ["left"] * 2 + ["right"] * (len(headers) - 2))
-
-    def flips(self, comparison: Comparison, other: str) -> Iterator[str]:
-        """A few each way, from the score that moved most in that way."""
-        changes = [c for one in comparison.values() for c in one.changes.values()]
-        changes = [change for change in changes if change.metric != TARGET_BPB]  # All move on it.
-        for way in ("worse", "better"):
-            if moved := [change for change in changes if getattr(change, way)]:
-                change = max(moved, key=lambda change: len(getattr(change, way)))
-                shown = shown_flips(getattr(change, way))
-                lines = itertools.chain(*(flip_lines(f, change, "A", other) for f in shown))
-                yield self.text(f"{way.title()} in {other} by {change.label}, for example:")
-                # Four spaces make a code block, which nothing inside can close.
-                yield "\n".join(f"    {printable(line)}" for line in lines)
-
-    def bullets(self, lines: Sequence[str]) -> str:
-        bullet = "- " if self.markup else ""
-        return "\n".join(bullet + self.text(line) for line in lines)
-
-    def text(self, text: str) -> str:
-        return as_markdown_text(text) if self.markup else printable(text)
+def _flips(changes: Sequence[Change], other: str) -> Iterator[Block]:
+    """A few each way, from the score that moved most in that way."""
+    for way in ("worse", "better"):
+        if moved := [change for change in changes if getattr(change, way)]:
+            change = max(moved, key=lambda change: len(getattr(change, way)))
+            shown = shown_flips(getattr(change, way))
+            lines = [line for flip in shown for line in flip_lines(flip, change, "A", other)]
+            yield Lines([f"{way.title()} in {other} by {change.label}, for example:"])
+            yield Quoted(lines)
 
 
 def _notes(one: Compared) -> list[str]:
@@ -131,7 +107,7 @@ def _entry(one: Compared) -> dict[str, Any]:
         "scores": [
             _record(c) | ({} if one.is_group else _flipped(c)) for c in one.changes.values()
         ],
-        "breakdown": [{"slice": name} | _record(change) for name, change in one.slices],
+        "breakdown": [{"slice": part.label} | _record(change) for part, change in one.slices],
         "notes": _notes(one),
     }
 

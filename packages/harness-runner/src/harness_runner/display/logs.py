@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from harness_config import EvaluatorConfig
+from harness_runner.results.words import printable_lines
 
 _PACKAGES = ("harness_tasks", "harness_models", "harness_runner")
 
@@ -16,7 +17,8 @@ class _ToStderr(logging.Handler):
         self._scrub = config.scrub
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self._scrub(f"{record.levelname.lower()}: {self.format(record)}"), file=sys.stderr)
+        text = self._scrub(f"{record.levelname.lower()}: {self.format(record)}")
+        print(printable_lines(text), file=sys.stderr)
 
 
 @contextmanager

@@ -8,12 +8,13 @@ from typing import Any
 import attrs
 
 from harness_config import printable
+from harness_runner.display.blocks import Block, Lines, Table
 from harness_runner.display.notes import cost_line, note_on_partial_data, notes_on_tasks
-from harness_runner.display.table import as_markdown_text, markdown
 from harness_runner.results.costs import Cost
 from harness_runner.results.outcome import TaskResult, valued
 from harness_runner.results.runs import RunResults, Runs
-from harness_runner.results.words import OPENINGS, label, listed, with_error
+from harness_runner.results.verdicts import OPENINGS, gravest
+from harness_runner.results.words import label, listed, with_error
 from harness_tasks import GroupScore, Score
 
 SeriesKey = tuple[str, str, str]
@@ -41,22 +42,20 @@ def labels_of(runs: Runs) -> list[str]:
     return [f"{run.label} ({run.files[0].parent})" if run.files else run.label for run in runs]
 
 
-def series_table(runs: Runs, *, fold: bool = True, markup: bool = False) -> str:
+def series_blocks(runs: Runs, *, fold: bool = True) -> list[Block]:
     """A row for each run, or for each score where that is narrower."""
-    text = as_markdown_text if markup else printable
     found = curves(runs, fold=fold)
     columns = [
-        [text(f"{name} {label(*key)}"), *map(with_error, scores)]
+        [f"{name} {label(*key)}", *map(with_error, scores)]
         for (name, *key), scores in found.items()
     ]
     if any(run.verdicts for run in runs):
         columns.append(["Gates", *map(_verdict, runs)])
-    table = [["Run", *map(text, labels_of(runs))], *columns]
+    table = [["Run", *labels_of(runs)], *columns]
     if len(columns) <= max(len(runs), _MOST_COLUMNS):
         table = [[*row] for row in zip(*table, strict=True)]
-    scores = markdown(table[0], table[1:], ["left"] + ["right"] * (len(table[0]) - 1))
-    notes = "\n".join(f"- {text(note)}" if markup else text(note) for note in _notes(runs))
-    return "\n\n".join(filter(None, [scores if columns else "", notes]))
+    scores = Table(table[0], table[1:], ["left"] + ["right"] * (len(table[0]) - 1))
+    return [*([scores] if columns else []), Lines([*_notes(runs)])]
 
 
 def series_csv(runs: Runs) -> str:
@@ -76,9 +75,8 @@ def _as_cell(value: Any) -> Any:
 
 
 def _verdict(run: RunResults) -> str:
-    outcomes = {verdict.outcome for verdict in run.verdicts.values()}
-    passed = "Passed" if run.verdicts and run.passed else ""
-    return next((word for outcome, word in OPENINGS.items() if outcome in outcomes), passed)
+    is_judged = run.broken_gates or (run.verdicts and run.passed)
+    return OPENINGS[gravest(run.broken_gates)] if is_judged else ""
 
 
 def _notes(runs: Runs) -> Iterator[str]:

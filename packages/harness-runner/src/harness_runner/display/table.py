@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from tabulate import tabulate
-
-from harness_config import printable
+from harness_runner.display.blocks import Block, Lines, Table, rendered
 from harness_runner.display.notes import notes_on
 from harness_runner.results.intervals import interval_of
 from harness_runner.results.outcome import TaskResult
 from harness_runner.results.runs import RunResults
-from harness_runner.results.words import OPENINGS, label, listed, number, with_error
+from harness_runner.results.verdicts import OPENINGS, gravest
+from harness_runner.results.words import label, listed, number, with_error
 from harness_runner.storage.results_file import from_mapping
 from harness_tasks import Breakdown, GroupScore, Score, Slice, natural_order
 
@@ -26,7 +25,6 @@ _HEADERS = (
     "Stderr",
     _INTERVAL,
 )
-_MARKDOWN_SIGNS = str.maketrans({sign: f"\\{sign}" for sign in "\\`*[]<>&@#!~$"})
 _LEFT_ALIGNED = ("Task", "Filter", "Metric")
 
 
@@ -42,34 +40,39 @@ def make_table(
     """
     run = run if isinstance(run, RunResults) else from_mapping(run)
     if column == "groups":
-        return _scores(run, [*run.groups.values()])
+        return rendered([_scores(run, [*run.groups.values()])])
+    return rendered(run_blocks(run, fold=fold))
+
+
+def run_blocks(run: RunResults, *, fold: bool) -> list[Block]:
     cards = [group for group in run.groups.values() if group.main_metrics]
     owners: list[TaskResult | GroupScore] = [*run.tasks.values(), *run.groups.values()]
     if fold:
         on_cards = {name for card in cards for name in card.members}
         owners = [owner for owner in run.outermost if owner.name not in on_cards]
     tasks = [owner for owner in owners if isinstance(owner, TaskResult) and owner.scores]
-    breakdowns = [_breakdown(task, task.breakdown) for task in tasks if task.breakdown]
-    notes = "\n".join(map(printable, notes_on(run, {owner.name for owner in owners})))
-    blocks = [headline(run), *breakdowns, _scores(run, owners), notes]
-    return "\n\n".join(filter(None, [*blocks, *(_card(run, card) for card in cards)]))
+    return [
+        Lines([headline(run)], gravest(run.broken_gates) if run.status == "complete" else "error"),
+        *(table for task in tasks if task.breakdown for table in _breakdown(task, task.breakdown)),
+        _scores(run, owners),
+        Lines([*notes_on(run, {owner.name for owner in owners})]),
+        *(_card(run, card) for card in cards),
+    ]
 
 
 def headline(run: RunResults) -> str:
     """One line on all of a run's gates, if it has any."""
-    verdicts, gates = (
-        run.verdicts,
-        f"{len(run.verdicts)} {'gate' if len(run.verdicts) == 1 else 'gates'}",
-    )
+    verdicts, outcome = run.verdicts, gravest(run.broken_gates)
     if not verdicts:
         return ""
-    for outcome, opening in OPENINGS.items():
-        if names := [name for name, verdict in verdicts.items() if verdict.outcome == outcome]:
-            return f"{opening}: {len(names)} of {gates} ({listed(names)})."
-    return f"Passed: {len(verdicts)} of {gates}." if run.passed else "Error: the run is incomplete."
+    if outcome == "pass" and not run.passed:
+        return "Error: the run is incomplete."
+    names = [name for name, verdict in verdicts.items() if verdict.outcome == outcome]
+    share = f"{len(names)} of {len(verdicts)} {'gate' if len(verdicts) == 1 else 'gates'}"
+    return f"{OPENINGS[outcome]}: {share}" + ("." if run.passed else f" ({listed(names)}).")
 
 
-def _card(run: RunResults, card: GroupScore) -> str:
+def _card(run: RunResults, card: GroupScore) -> Table:
     """One row for each benchmark, with what its reader must know."""
     rows = []
     for name, wanted in card.main_metrics.items():
@@ -90,7 +93,7 @@ def _card(run: RunResults, card: GroupScore) -> str:
     headers = [card.name, "Shots", "Documents", "Metric", "Value", "Stderr", "Note"]
     align = ["left", "right", "right", "left", "right", "right", "left"]
     width = len(headers) - (not any(row[-1] for row in rows))
-    return markdown(headers[:width], [row[:width] for row in rows], align[:width])
+    return Table(headers[:width], [row[:width] for row in rows], align[:width])
 
 
 def _size(tasks: Sequence[TaskResult]) -> str:
@@ -98,23 +101,26 @@ def _size(tasks: Sequence[TaskResult]) -> str:
     return f"{documents} of {total}" if documents < total else str(documents)
 
 
-def _scores(run: RunResults, owners: Sequence[TaskResult | GroupScore]) -> str:
+def _scores(run: RunResults, owners: Sequence[TaskResult | GroupScore]) -> Table:
     rows = []
     for task in (owner for owner in owners if isinstance(owner, TaskResult)):
-        rows += _rows(task.name, task.version, task.num_fewshot, [task], task.scores)
+        rows += _rows(_title(task), task.version, task.num_fewshot, [task], task.scores)
     for group in (owner for owner in owners if isinstance(owner, GroupScore)):
         members = [run.tasks[name] for name in group.tasks if name not in group.missing]
         shots = {member.num_fewshot for member in members}
-        name = f"{group.name} ({'partial ' if group.missing else ''}group)"
+        name = f"{_title(group)} ({'partial ' if group.missing else ''}group)"
         rows += _rows(
             name, group.version, shots.pop() if len(shots) == 1 else "", members, group.scores
         )
-    if not rows:
-        return ""
     needless = {"Filter": "none", _INTERVAL: ""}  # Where every row has this.
     shown = [i for i, h in enumerate(_HEADERS) if any(row[i] != needless.get(h) for row in rows)]
     align = ["left" if _HEADERS[i] in _LEFT_ALIGNED else "right" for i in shown]
-    return markdown([_HEADERS[i] for i in shown], [[row[i] for i in shown] for row in rows], align)
+    return Table([_HEADERS[i] for i in shown], [[row[i] for i in shown] for row in rows], align)
+
+
+def _title(owner: TaskResult | GroupScore) -> str:
+    """An alias never hides the name, which rules and notes go by."""
+    return owner.name if owner.alias in (None, owner.name) else f"{owner.alias}: {owner.name}"
 
 
 def _rows(
@@ -140,14 +146,14 @@ def _rows(
     return rows
 
 
-def _grid(task: TaskResult, breakdown: Breakdown, place: int) -> str:
+def _grid(task: TaskResult, breakdown: Breakdown, place: int) -> Table:
     """One score, by both columns."""
     cells = {part.cell: part.scores[place] for part in breakdown.slices if part.cell}
     rows, columns = grid_axes(breakdown)
     table = [[row, *(with_error(cells.get((row, column))) for column in columns)] for row in rows]
     score = breakdown.slices[0].scores[place]
     title = f"{task.name} by {breakdown.heading}: {label(score.metric, score.filter)}"
-    return markdown([title, *columns], table, ["left"] + ["right"] * len(columns))
+    return Table([title, *columns], table, ["left"] + ["right"] * len(columns))
 
 
 def grid_axes(breakdown: Breakdown) -> tuple[list[str], list[str]]:
@@ -157,28 +163,26 @@ def grid_axes(breakdown: Breakdown) -> tuple[list[str], list[str]]:
     )
 
 
-def _breakdown(task: TaskResult, breakdown: Breakdown) -> str:
+def _breakdown(task: TaskResult, breakdown: Breakdown) -> list[Table]:
+    scores = breakdown.slices[0].scores
+    places = [place for place, score in enumerate(scores) if score.gated_by_default]
     if breakdown.across:
-        return "\n\n".join(
-            _grid(task, breakdown, i) for i in range(len(breakdown.slices[0].scores))
-        )
-    keys = [(score.metric, score.filter) for score in breakdown.slices[0].scores]
+        return [_grid(task, breakdown, place) for place in places]
+    keys = [(scores[place].metric, scores[place].filter) for place in places]
     labels = [label(*key) for key in keys]
     rows = []
     for part in breakdown.slices:
         name = part.label if part.label == part.value else f"{part.value:>2} {part.label}"
-        values = [number(score.value) for score in part.scores]
+        values = [number(part.scores[place].value) for place in places]
         rows.append([name, str(part.documents), number(part.majority), *values])
     headers = [f"{task.name} by {breakdown.title}", "Documents", "Majority", *labels]
     if (mark := breakdown.pass_mark) is not None:
-        columns = [
-            [_reaches(p, p.scores[i], mark) for p in breakdown.slices] for i in range(len(keys))
-        ]
+        columns = [[_reaches(p, p.scores[i], mark) for p in breakdown.slices] for i in places]
         reached = [f"{column.count(True)} of {len(column)}" for column in columns]
         rows.append([f"Reaching {mark * 100:g}%", "", "", *reached])
         if any(None in column for column in columns):
             rows.append(["Too few to tell", "", "", *(str(c.count(None)) for c in columns)])
-    return markdown(headers, rows, ["left"] + ["right"] * (len(headers) - 1))
+    return [Table(headers, rows, ["left"] + ["right"] * (len(headers) - 1))]
 
 
 def _reaches(part: Slice, score: Score, mark: float) -> bool | None:
@@ -191,23 +195,3 @@ def _reaches(part: Slice, score: Score, mark: float) -> bool | None:
         return None
     low, high = (end <= mark if score.higher_is_better is False else end >= mark for end in limits)
     return low if low == high else None
-
-
-def as_markdown_text(text: str) -> str:
-    """Nothing in it can then act as Markdown or HTML."""
-    return printable(text.translate(_MARKDOWN_SIGNS))
-
-
-def markdown(headers: Sequence[str], rows: Sequence[Sequence[str]], align: Sequence[str]) -> str:
-    def cells(row: Sequence[str]) -> list[str]:
-        return [printable(cell).replace("|", "\\|") for cell in row]
-
-    table = [cells(row) for row in rows]
-    return tabulate(
-        table,
-        cells(headers),
-        "pipe",
-        colalign=align,
-        disable_numparse=True,
-        preserve_whitespace=True,
-    )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness_runner.display.progress import ProgressLine
 from harness_runner.results.runs import RunResults
+from harness_runner.results.words import printable_lines
 from harness_tasks import ContinuationQuery, Example
 
 
@@ -27,7 +28,7 @@ def written_out(name: str, examples: Sequence[Example]) -> Iterator[str]:
     """Prompts and targets for a person to read."""
     for example in examples:
         yield f"--- {name}, document {example.doc_id}: prompt ---"
-        yield from dict.fromkeys(query[0] for query in example.texts)
+        yield from map(printable_lines, dict.fromkeys(query[0] for query in example.texts))
         if scored := [q.continuation for q in example.queries if isinstance(q, ContinuationQuery)]:
             yield "--- continuations ---"
             yield from map(repr, scored)

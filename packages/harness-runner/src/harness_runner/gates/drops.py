@@ -1,129 +1,161 @@
-"""Judges one score's change from the baseline: a regression, a pass, or too few documents."""
+"""Judges one score's change from the baseline: a regression, a pass, or too few documents.
+
+Where a scorer leaves documents without a value, a regression is judged on `Change.even`, which
+treats both runs alike, and a pass on `Change.harsh`, in which a lost document never helps.
+"""
 
 import math
+from collections import defaultdict
+from typing import Any
 
 import attrs
 
 from harness_runner.comparison.changes import Change
-from harness_runner.comparison.excerpts import flip_lines, interval_text, shown_flips
+from harness_runner.comparison.excerpts import flip_lines, shown_flips
 from harness_runner.comparison.statistics import Test, margin
-from harness_runner.gates.findings import ROUNDING, Finding
-from harness_runner.gates.rules import Rule
-from harness_runner.results.words import documents
+from harness_runner.results.verdicts import ROUNDING, Figures, Finding, GateOutcome, Rule
 
 FALSE_PASS_RATE = 0.05
 """For one score. A run passes only if all its scores do, so they need not share it."""
+_TOLERANCES_IN_A_COLLAPSE = 5
 _MOST_DOCUMENTS = 10**7
 
 
 @attrs.frozen(kw_only=True)
-class DropJudge:
-    """For the scores of one task or group."""
+class DropCheck:
+    """The checks of one score of a task, a group or a slice."""
 
-    baseline: str
-    """Its model and file."""
+    change: Change
+    alpha: float
+    """Its share of the run's chance of a false alarm."""
     total_documents: int
-    is_whole: bool = False
+    is_whole: bool
     """Every document was evaluated, so the drop is known and not estimated."""
-    is_final: bool = True
+    is_final: bool
     """It did not stop early."""
     same_responses: bool = False
 
-    def test(self, change: Change, alpha: float, tolerance: float) -> Finding:
-        """The paired test, with `alpha` as its chance of a false alarm."""
-        p_value = change.p_value
-        if change.test and p_value is not None and p_value <= alpha and change.drop > 0:
-            evidence = f"{change.test.name}, one-sided: p = {p_value:.2g}, threshold {alpha:.2g}"
-            problem = "is significantly worse than the baseline"
-            return self._regression(change, problem, alpha, evidence)
-        return self._rule_out(change, in_own_units(tolerance, change), alpha)
+    def paired_test(self, tolerance: float) -> Finding:
+        """A significant drop is a regression, and a pass rules out one beyond the tolerance."""
+        if is_significant_drop(self.change.even, self.alpha):
+            return self._regression("significant_drop")
+        return self._rule_out(tolerance, "may_have_dropped")
 
-    def check(self, rule: Rule, change: Change, tolerance: float | None, default: float) -> Finding:
-        """A rule's tolerance is its own, or else the larger of the run's and what it allows."""
-        if change.higher_is_better is None:
-            return Finding("error", f"needs higher_is_better on {rule.label} for its rule {rule}")
+    def relative_rule(self, rule: Rule, tolerance: float | None) -> Finding:
+        """A pass rules out more than the rule allows, or more than the rule's own tolerance."""
+        change, allowed = self.change, self.allowed_by(rule)
         if rule.bound == "max_drop" and rule.limit >= 1 and change.is_right_or_wrong:
-            problem = f"{rule.label} runs from 0 to 1, so {rule} can never fail"
-            return Finding("error", f"{problem}; one point is 0.01")
-        share = 1 - rule.limit if change.higher_is_better else 1 / rule.limit - 1
-        allowed = rule.limit if rule.bound == "max_drop" else share * abs(change.before)
-        if change.drop > allowed + ROUNDING:
-            if self.is_final or change.drop - _margin(change, change.test, worse=False) > allowed:
-                return self._regression(change, f"breaks {rule}", alpha=0.025)
-            text = f"{movement(change)} may yet break {rule}"
-            return Finding("inconclusive", text, is_pending=True)
-        limit = in_own_units(default if tolerance is None else tolerance, change)
-        found = self._rule_out(change, max(limit, allowed) if tolerance is None else limit, None)
-        if found.outcome == "pass":
-            return Finding("pass", f"{movement(change)} meets {rule}")
-        return found
+            return Finding("error", "cannot_fail", change.metric, change.filter, rule)
+        if self._is_beyond(allowed):
+            found = self._regression("breaks_rule")
+        elif change.harsh.drop > allowed + ROUNDING or tolerance is None:
+            found = self._rule_out(allowed, "may_break_rule")
+            found = attrs.evolve(found, cause="meets_rule") if found.outcome == "pass" else found
+        else:
+            found = self._rule_out(tolerance, "may_have_dropped")
+        return attrs.evolve(found, rule=rule)
 
-    def _rule_out(self, change: Change, tolerance: float, alpha: float | None) -> Finding:
-        moved = movement(change)
+    def collapse(self, tolerance: float) -> Finding:
+        """The looser check of a part, whose group or task is held to the tolerance."""
+        change = self.change
+        room = abs(change.before)
+        if change.is_bounded and change.higher_is_better is False:
+            room = 1 - change.before
+        limit = max(tolerance, min(_TOLERANCES_IN_A_COLLAPSE * tolerance, room / 2))
+        if self._is_surely_beyond(limit):
+            return self._regression("collapse")
+        return self._rule_out(limit, "may_have_collapsed")
+
+    def in_own_units(self, tolerance: float) -> float:
+        """Points for a score between 0 and 1, and otherwise a share of the baseline."""
+        return tolerance if self.change.is_bounded else tolerance * abs(self.change.before)
+
+    def allowed_by(self, rule: Rule) -> float:
+        if rule.bound == "max_drop":
+            return rule.limit
+        share = 1 - rule.limit if self.change.higher_is_better else 1 / rule.limit - 1
+        return share * abs(self.change.before)
+
+    def _is_beyond(self, allowed: float) -> bool:
+        """A sample's drop must also be more than noise, and an early look's surely too large."""
+        if not self.is_final:
+            return self._is_surely_beyond(allowed)
+        change = self.change.even
+        is_known = self.is_whole or not change.test or is_significant_drop(change, self.alpha)
+        return is_known and change.drop > allowed + ROUNDING
+
+    def _is_surely_beyond(self, limit: float) -> bool:
+        change = self.change.even
+        return change.drop - _margin(change, change.test, self.alpha, worse=False) > limit
+
+    def _rule_out(self, limit: float, otherwise: str) -> Finding:
+        change = self.change.harsh
         if change.lost and not change.lost_are_wrong:
-            problem = f"has no {change.label} for {documents(change.lost)} that the baseline scored"
-            return Finding("error", f"{problem}: documents were lost")
-        if self.same_responses and self.is_final:
-            return Finding("pass", f"{moved}, with the same responses")
-        if self.is_whole and change.drop <= tolerance + ROUNDING:
-            return Finding("pass", f"{moved}, on every document")
-        worst = change.drop + _margin(change, change.test, worse=True)
-        if worst <= tolerance:
-            return Finding("pass", f"{moved}, and a drop beyond {max(worst, 0):.4f} is ruled out")
-        problem = f"{moved} may be down by more than the tolerance of {tolerance:.4g}"
-        return Finding("inconclusive", problem, [self._advice(change, tolerance, alpha)])
+            return finding_on(change, "error", "documents_lost")
+        is_within = change.drop <= limit + ROUNDING
+        if self.same_responses and self.is_final and (is_within or not change.lost):
+            return finding_on(change, "pass", "same_responses")
+        if self.is_whole and is_within:
+            return finding_on(change, "pass", "every_document", allowed_drop=limit)
+        worst = change.drop + _margin(change, change.test, FALSE_PASS_RATE, worse=True)
+        drops = {"allowed_drop": limit, "possible_drop": worst if worst < math.inf else None}
+        if worst <= limit:
+            return finding_on(change, "pass", "drop_ruled_out", **drops)
+        needed, total = self._documents_needed(change, limit), self.total_documents
+        if is_within and not self.is_whole:
+            needed = min(needed or total, total)
+        return finding_on(
+            change, "inconclusive", otherwise, needed=needed, available=total, **drops
+        )
 
-    def _advice(self, change: Change, tolerance: float, alpha: float | None) -> str:
-        if change.test is None and change.documents > 1:
-            return "It cannot be resampled, so it has no test. Set max_drop."
-        have, total = documents(change.documents), self.total_documents
-        needed = _documents_needed(change, tolerance, alpha)
-        if needed is not None and needed < total:
-            return f"{have} are too few to tell. About {needed:,} would settle it."
-        if not self.is_whole and change.drop <= tolerance:
-            return f"{have} are too few to tell. All {total:,} would settle it."
-        more = f"About {needed:,} would settle it, but there" if needed else "There"
-        return f"{have} are too few to tell. {more} are only {total:,}: add some, or set max_drop."
+    def _regression(self, cause: str) -> Finding:
+        change = self.change.even
+        interval = change.interval(self.alpha)
+        found = finding_on(change, "regression", cause, alpha=self.alpha, interval=interval)
+        flips = (flip_lines(flip, change, "baseline", "now") for flip in shown_flips(change.worse))
+        return attrs.evolve(found, evidence=tuple(f"  {line}" for own in flips for line in own))
 
-    def _regression(self, change: Change, problem: str, alpha: float, *evidence: str) -> Finding:
-        """The interval has the test's own level, so that the two agree."""
-        interval = f"{100 - 200 * alpha:.4g}% interval {interval_text(change, alpha)}"
-        lines = [
-            f"baseline:   {change.before:.4f}  ({self.baseline})",
-            f"now:        {change.after:.4f}{_lost(change)}",
-            f"difference: {change.difference:+.4f}  ({interval})",
-            *evidence,
-        ]
-        if change.worse:
-            worse, better = "got worse", "got better"
-            if change.is_right_or_wrong:
-                worse, better = "went from right to wrong", "from wrong to right"
-            share = f"{len(change.worse):,} of {documents(change.documents)}"
-            lines.append(f"{share} {worse}, and {len(change.better):,} {better}:")
-        for flip in shown_flips(change.worse):
-            lines += [f"  {line}" for line in flip_lines(flip, change, "baseline", "now")]
-        return Finding("regression", f"{change.label} {problem}", lines)
+    def _documents_needed(self, change: Change, limit: float) -> int | None:
+        """For a verdict either way, if the drop stays as it is."""
+        size = float(change.documents)
+        while change.test and (size := size * 1.1) < _MOST_DOCUMENTS:
+            grown = change.test.as_t_test.grown(size / change.documents)
+            is_worse = change.drop > limit and grown.p_value <= self.alpha * change.alpha_share
+            if is_worse or change.drop + _margin(change, grown, FALSE_PASS_RATE, True) <= limit:
+                step = 10 ** max(int(math.log10(size)) - 1, 0)
+                return int(math.ceil(size / step) * step)
+        return None
 
 
-def in_own_units(tolerance: float, change: Change) -> float:
-    """Points for a score between 0 and 1, and otherwise a share of the baseline."""
-    return tolerance if change.is_bounded else tolerance * abs(change.before)
+def is_significant_drop(change: Change, alpha: float) -> bool:
+    return change.drop > 0 and change.p_value is not None and change.p_value <= alpha
 
 
-def movement(change: Change) -> str:
-    moved = f"{change.difference:+.4f}"
-    if not change.is_bounded and change.before:
-        moved += f", or {change.difference / abs(change.before):+.1%},"
-    return f"{change.label} {change.after:.4f} ({moved} on the baseline{_lost(change)})"
+def finding_on(change: Change, outcome: GateOutcome, cause: str, **more: Any) -> Finding:
+    """A finding with the change's figures, and `more` of them."""
+    figures = Figures(
+        value=change.after,
+        before=change.before,
+        scored=change.documents,
+        unscored=change.unscored,
+        is_bounded=change.is_bounded,
+        is_right_or_wrong=change.is_right_or_wrong,
+        worse=len(change.worse),
+        better=len(change.better),
+        lost=change.lost,
+        lost_are_wrong=change.lost_are_wrong,
+        test=change.test.name if change.test else None,
+        p_value=change.p_value,
+        **more,
+    )
+    ids = defaultdict(list)
+    for flip in change.worse if outcome != "pass" else ():
+        ids[flip.task].append(flip.after.example.doc_id)
+    documents = {task: tuple(own) for task, own in ids.items()}
+    return Finding(outcome, cause, change.metric, change.filter, None, figures, documents=documents)
 
 
-def _lost(change: Change) -> str:
-    if change.lost and change.lost_are_wrong:
-        return f", counting as wrong {documents(change.lost)} lost by the scorer"
-    return f", without {documents(change.unscored)} left unscored" if change.unscored else ""
-
-
-def _margin(change: Change, test: Test | None, *, worse: bool) -> float:
+def _margin(change: Change, test: Test | None, alpha: float, worse: bool) -> float:
     """How much worse, or better, the true change may be than the one seen."""
     if test is None:
         return math.inf
@@ -131,17 +163,5 @@ def _margin(change: Change, test: Test | None, *, worse: bool) -> float:
     # Where most values moved, no rare kind of change is left to hide among the rest.
     unbounded_step = abs(change.before) if t.changed < t.units / 2 else 0
     direction = 1 if worse == (change.higher_is_better is False) else -1
-    alpha = FALSE_PASS_RATE * change.alpha_share
-    return margin(t, alpha, direction, 1 if change.is_bounded else unbounded_step)
-
-
-def _documents_needed(change: Change, tolerance: float, alpha: float | None) -> int | None:
-    """For a verdict either way, if the drop stays as it is."""
-    size = float(change.documents)
-    while change.test and (size := size * 1.1) < _MOST_DOCUMENTS:
-        grown = change.test.as_t_test.grown(size / change.documents)
-        is_worse = alpha and change.drop > 0 and grown.p_value <= alpha * change.alpha_share
-        if is_worse or change.drop + _margin(change, grown, worse=True) <= tolerance:
-            step = 10 ** max(int(math.log10(size)) - 1, 0)
-            return int(math.ceil(size / step) * step)
-    return None
+    step = 1 if change.is_bounded else unbounded_step
+    return margin(t, alpha * change.alpha_share, direction, step)

@@ -14,7 +14,7 @@ from harness_runner.comparison.scorers import (
     unequal_values,
 )
 from harness_runner.results.grading import scored_again
-from harness_runner.results.outcome import TARGET_BPB, Sample, TaskResult, valued
+from harness_runner.results.outcome import Sample, TaskResult, valued
 from harness_runner.results.words import label
 from harness_tasks import (
     BUILTIN_SUITES,
@@ -69,7 +69,7 @@ def replay_differences(
     yield from unequal_values(before, again, list(zip(saved, again.samples, strict=True)))
     now = valued(again.scores)
     for key, score in valued(before.scores).items():
-        if key[0] == TARGET_BPB or len(pairs) < before.documents:
+        if not score.gated_by_default or len(pairs) < before.documents:
             continue
         old, new = score.value or 0, now.get(key, score).value or 0
         if not math.isclose(old, new, rel_tol=1e-6, abs_tol=1e-9):

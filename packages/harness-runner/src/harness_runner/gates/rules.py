@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import attrs
-
 from harness_config import ConfigError, EvaluatorConfig, suggest
-from harness_runner.results.outcome import TARGET_BPB, ScoreKey
-from harness_runner.results.words import label
+from harness_runner.results.verdicts import Rule
 from harness_tasks import (
+    BUILTINS,
     Catalog,
     Group,
     Selection,
@@ -19,33 +17,7 @@ from harness_tasks import (
     metric_names,
 )
 
-_RELATIVE = ("max_drop", "min_recovery")
-_BOUNDS = ("min", "max", *_RELATIVE, "tolerance")
-
-
-@attrs.frozen
-class Rule:
-    """One bound on one score, or its tolerance."""
-
-    metric: str
-    filter: str
-    bound: str
-    limit: float
-
-    @property
-    def key(self) -> ScoreKey:
-        return self.metric, self.filter
-
-    @property
-    def label(self) -> str:
-        return label(self.metric, self.filter)
-
-    @property
-    def is_relative(self) -> bool:
-        return self.bound in _RELATIVE
-
-    def __str__(self) -> str:
-        return f"{self.bound} {self.limit:g}"
+_BOUNDS = ("min", "max", "max_drop", "min_recovery", "tolerance")
 
 
 def read_rules(config: EvaluatorConfig, selection: Selection) -> dict[str, tuple[Rule, ...]]:
@@ -112,24 +84,21 @@ def _filters(owner: TaskSpec | Group, metric: str, key: str) -> tuple[str, ...]:
     if isinstance(owner, Group) and owner.is_partial:
         problem = f"{owner.name} averages a metric that some of its tasks lack; gate its members"
         raise ConfigError(problem, key=key)
-    if metric == TARGET_BPB and isinstance(owner, Group) and owner.averages:
-        return ("none",)
-    if (
-        metric == TARGET_BPB
-        and isinstance(owner, TaskSpec)
-        and owner.output_type != "generate_until"
-    ):
-        return filter_names(owner)[:1]
     if isinstance(owner, Group):
+        builtin = BUILTINS.metrics.get(metric)
+        if builtin and not builtin.gated_by_default and owner.averages:  # Averaged unasked.
+            return ("none",)
         known = tuple(average.metric for average in owner.averages)
         if metric in known:
             lists = (a.filter_list or () for a in owner.averages if a.metric == metric)
             return tuple(dict.fromkeys(name for names in lists for name in names))
     else:
         known = metric_names(owner)
+        if any(extra.name == metric for extra in owner.extra_metrics):
+            return filter_names(owner)[:1]
         if may_report(owner, metric):
             return filter_names(owner)
-    hint = suggest(metric, known) or f"; it has {', '.join(known) or 'none'}"
+    hint = f"; it has {', '.join(known) or 'none'}{suggest(metric, known)}"
     raise ConfigError(f"{owner.name} has no metric {metric!r}{hint}", key=key)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from harness_config import HarnessError
 from harness_runner.api.evaluating import evaluate
-from harness_runner.display.summary import scores_text, write_job_summary
+from harness_runner.display.blocks import rendered
+from harness_runner.display.summary import scores_of, write_job_summary
 from harness_runner.pytest_plugin.items import score_properties
 from harness_runner.pytest_plugin.state import State
 from harness_runner.results.runs import RunResults
@@ -23,7 +24,7 @@ def evaluate_in_test(
     except HarnessError as error:
         message = config.scrub(f"Error: {error}")
     else:
-        print(scores_text([results], results.config))
+        print(rendered(scores_of([results], results.config)))
         write_job_summary([results], results.config)
         for name, task in results.tasks.items():
             test.user_properties += [(f"{name}/{k}", v) for k, v in score_properties(task.scores)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import pytest
 
-from harness_config import HarnessError
+from harness_config import HarnessError, printable
 from harness_runner.display.streams import TolerantStream
 from harness_runner.evaluation import checks
 from harness_runner.evaluation.sweeps import job_name
@@ -18,6 +18,7 @@ from harness_runner.pytest_plugin.items import TaskItem, score_properties
 from harness_runner.pytest_plugin.state import State
 from harness_runner.results.outcome import ModelInfo, TaskResult
 from harness_runner.results.runs import RunResults, RunStatus
+from harness_runner.results.words import printable_lines
 from harness_runner.storage.files import check_writable
 
 if TYPE_CHECKING:
@@ -124,14 +125,14 @@ class Reporting:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if runs := self._finished_runs:
-            from harness_runner.display.summary import coloured, scores_text, write_job_summary
+            from harness_runner.display.blocks import Style, rendered
+            from harness_runner.display.summary import scores_of, write_job_summary
 
             settings = self._state.settings
-            terminalreporter.write_sep(
-                "=", f"scores of {'the sweep' if settings.sweep else runs[0].model.name}"
-            )
-            text = scores_text(runs, settings)
-            terminalreporter.write_line(coloured(text, is_terminal=terminalreporter.hasmarkup))
+            whose = "the sweep" if settings.sweep else printable(runs[0].model.name)
+            terminalreporter.write_sep("=", f"scores of {whose}")
+            style: Style = "colour" if terminalreporter.hasmarkup else "plain"
+            terminalreporter.write_line(rendered(scores_of(runs, settings), style))
             write_job_summary(runs, settings)
         if self._fault:
             self._write(self._state.settings.scrub(f"Error: {self._fault}"), red=True)
@@ -160,7 +161,7 @@ class Reporting:
         if terminal and text:
             if self._state.margin:
                 terminal.write("\n")
-            terminal.line(text, **markup)
+            terminal.line(printable_lines(text), **markup)
 
     @property
     def _finished_runs(self) -> list[RunResults]:

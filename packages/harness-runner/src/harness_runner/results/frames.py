@@ -25,10 +25,11 @@ _ROWS_SHOWN = 60
 def score_rows(
     tasks: Mapping[str, TaskResult], groups: Mapping[str, GroupScore]
 ) -> Iterator[dict[str, Any]]:
-    """`partial` marks a task that stopped early, and a group that lacks a task."""
+    """`partial` marks a score that is not over all the documents of its task or group."""
     owners: list[TaskResult | GroupScore] = [*tasks.values(), *groups.values()]
     for owner in owners:
-        is_partial = bool(owner.missing) if isinstance(owner, GroupScore) else owner.stopped_early
+        members = [tasks.get(n) for n in owner.tasks] if isinstance(owner, GroupScore) else [owner]
+        is_partial = not all(t and t.scores and t.documents == t.total_documents for t in members)
         for score in owner.scores:
             figures = (score.value, score.stderr, *(interval_of(score) or (None, None)))
             row = (owner.name, score.metric, score.filter, *figures, score.scored, is_partial)

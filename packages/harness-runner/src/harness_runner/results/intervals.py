@@ -5,15 +5,15 @@ from statistics import NormalDist
 
 import attrs
 
-from harness_runner.results.outcome import TARGET_BPB
 from harness_tasks import Score
 
 Z_95 = NormalDist().inv_cdf(0.975)
+_IN_BITS = ("bits_per_byte", "target_bpb")
 
 
 def is_bounded(metric: str, value: float) -> bool:
     """Whether it is a score between 0 and 1. Bits per byte may lie there only by chance."""
-    return 0 <= value <= 1 and metric not in (TARGET_BPB, "bits_per_byte")
+    return 0 <= value <= 1 and metric not in _IN_BITS
 
 
 def interval_of(score: Score) -> tuple[float, float] | None:

@@ -1,17 +1,10 @@
 """How tables, gates and reports spell the same things."""
 
+import re
 from collections.abc import Sequence
 
-from harness_runner.results.verdicts import GateOutcome
+from harness_config import printable
 from harness_tasks import Score
-
-OPENINGS: dict[GateOutcome, str] = {
-    "error": "Error",
-    "regression": "Regression",
-    "stale": "Stale baseline",
-    "inconclusive": "Inconclusive",
-}
-"""What a gate that does not pass is called, the gravest first."""
 
 
 def label(metric: str, filter: str) -> str:
@@ -38,3 +31,8 @@ def some_of(missing: Sequence[str], tasks: Sequence[str]) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) <= 3 else [*names[:3], "..."])
+
+
+def printable_lines(text: str) -> str:
+    """The text with its lines and tabs, and with nothing else that a terminal would obey."""
+    return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), text)

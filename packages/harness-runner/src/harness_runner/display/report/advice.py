@@ -1,17 +1,17 @@
 """The report's first words: ship, do not ship or cannot tell, and why."""
 
-import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from harness_runner.comparison.changes import Change
-from harness_runner.display.differences import Comparison, letter
+from harness_runner.display.differences import letter
 from harness_runner.display.table import headline
-from harness_runner.gates.gates import FALSE_ALARM_RATE
-from harness_runner.results.outcome import TARGET_BPB
+from harness_runner.gates.criteria import FALSE_ALARM_RATE
+from harness_runner.gates.rivals import defeats, was_baseline
+from harness_runner.gates.verdicts import judged_against
 from harness_runner.results.runs import RunResults
-from harness_runner.results.words import label, listed
+from harness_runner.results.verdicts import Finding, gravest
+from harness_runner.results.words import listed
 
 
 class Advice(NamedTuple):
@@ -25,18 +25,27 @@ class Advice(NamedTuple):
         return {"ship": "Ship", "stop": "Do not ship", "unsure": "Cannot tell"}[self.kind]
 
 
-def advice_on(
-    runs: Sequence[RunResults], comparisons: Sequence[Comparison], has_baseline: bool
-) -> Advice:
-    """About the last run. Its gates decide, unless it is clearly worse than another first run."""
-    run, name = runs[-1], letter(len(runs) - 1)
-    by_gates = _by_gates(run) if run.verdicts else None
-    if by_gates and (has_baseline or by_gates.kind != "ship" or not comparisons):
-        return by_gates
-    if not comparisons:
+def advice_on(runs: Sequence[RunResults]) -> Advice:
+    """About the last run: its own verdicts, or else those that the first as its baseline gives."""
+    *others, run = runs
+    name = letter(len(others))
+    if run.verdicts:
+        baseline = run.config.baseline
+        advice = _by_verdicts(run, f" The baseline was {baseline}." if baseline else "")
+        rivals = {i: other for i, other in enumerate(others) if not was_baseline(other, run)}
+    elif others:
+        judged = judged_against(others[0], run)
+        advice = _by_verdicts(judged, f" {name} was held against A, as its baseline.")
+        links = _links({n: verdict.findings for n, verdict in judged.verdicts.items()}, name)
+        advice, rivals = advice._replace(links=links), dict(enumerate(others[1:], 1))
+    else:
         return Advice("unsure", "There is no gate and no other run to hold this one against.")
-    compared = _by_comparison(run, comparisons[-1], name)
-    return by_gates if by_gates and compared.kind != "stop" else compared
+    for index, rival in rivals.items() if advice.kind != "stop" else ():
+        if lost := defeats(run, rival, len(others)):
+            where = listed([f"{owner} {found.label}" for owner in lost for found in lost[owner]])
+            reason = f"{name} is clearly worse than {letter(index)} in {where}."
+            return Advice("stop", reason, {} if index else _links(lost, name))
+    return advice
 
 
 def in_words(change: Change) -> str:
@@ -52,62 +61,30 @@ def in_words(change: Change) -> str:
     return "clearly worse" if change.drop > 0 else "clearly better"
 
 
-def samples_behind(run: RunResults, name: str, has_baseline: bool) -> dict[str, str]:
+def samples_behind(name: str, findings: Sequence[Finding], has_baseline: bool) -> dict[str, str]:
     """The filters for a gate that did not pass: its score's drops, or else its wrong answers."""
-    verdict, owner = run.verdicts[name], run.groups.get(name) or run.tasks.get(name)
-    opening = verdict.message.partition("\n")[0]
-    labels = (label(score.metric, score.filter) for score in (owner.scores if owner else ()))
-    metric = next((one for one in labels if f" {one} " in opening), None)
-    if metric is None:
+    found = next((one for one in findings if one.outcome != "pass" and one.metric), None)
+    if found is None:
         return {"task": name}
-    is_drop = has_baseline and not re.search(r"(below min|above max) ", opening)
-    return {"task": name, "metric": metric, "show": "worse" if is_drop else "wrong"}
+    is_drop = has_baseline and not (found.rule and found.rule.is_fixed)
+    return {"task": name, "metric": found.label, "show": "worse" if is_drop else "wrong"}
 
 
-def _by_gates(run: RunResults) -> Advice:
-    outcomes = {verdict.outcome for verdict in run.broken_gates}
-    reason = headline(run)
-    if baseline := run.config.baseline:
-        reason += f" The baseline was {baseline}."
+def _by_verdicts(run: RunResults, against: str) -> Advice:
+    reason = headline(run) + against
     if unscored := [task.name for task in run.tasks.values() if task.status != "complete"]:
         reason += f" No score for {listed(unscored)}."
-    return Advice(
-        "stop" if "regression" in outcomes else "ship" if run.passed else "unsure", reason
-    )
+    if any(verdict.outcome == "regression" for verdict in run.verdicts.values()):
+        return Advice("stop", reason)
+    if gravest(run.verdicts.values()) == "stale":
+        reason += " The runs cannot be paired."
+    return Advice("ship" if run.verdicts and run.passed else "unsure", reason)
 
 
-def _by_comparison(run: RunResults, comparison: Comparison, name: str) -> Advice:
-    outermost = {owner.name for owner in run.outermost}
-    inner = (run.tasks.keys() | run.groups.keys()) - outermost
-    found = [one for one in comparison.values() if one.name not in inner]
-    changes = [
-        (one, change)
-        for one in found
-        for change in one.changes.values()
-        if change.metric != TARGET_BPB and change.higher_is_better is not None
-    ]
-    if doubts := [one.name for one in comparison.values() if not one.is_alike]:
-        return Advice(
-            "unsure", f"{name} and A cannot be paired in {listed(doubts)}: see the notes."
-        )
-    worse = {
-        f"{one.name} {c.label}": {"task": one.name, "metric": c.label, "run": name, "show": "worse"}
-        for one, c in changes
-        if c.drop > 0 and c.p_value is not None and c.p_value <= FALSE_ALARM_RATE / len(changes)
+def _links(findings: Mapping[str, Sequence[Finding]], run: str) -> dict[str, dict[str, str]]:
+    return {
+        f"{name} {found.label}": samples_behind(name, [found], True) | {"run": run}
+        for name, own in findings.items()
+        for found in own
+        if found.outcome == "regression"
     }
-    if worse:
-        return Advice("stop", f"{name} is worse than A, by more than noise explains.", worse)
-    tolerance = run.config.tolerance
-    unsure = [one.name for one, change in changes if not _is_within(change, tolerance)]
-    if unsure or not changes or run.status != "complete":
-        where = listed([*dict.fromkeys(unsure)]) or "this run"
-        return Advice(
-            "unsure", f"A drop of {tolerance:g} from A to {name} is not ruled out in {where}."
-        )
-    return Advice("ship", f"In every score, a drop of {tolerance:g} from A to {name} is ruled out.")
-
-
-def _is_within(change: Change, tolerance: float) -> bool:
-    low, high = change.interval(FALSE_ALARM_RATE) or (-math.inf, math.inf)
-    allowed = tolerance if change.is_bounded else tolerance * abs(change.before)
-    return not change.lost and (high if change.higher_is_better is False else -low) <= allowed

@@ -10,7 +10,7 @@ from harness_runner.comparison.changes import Change
 from harness_runner.display.differences import Comparison, letter
 from harness_runner.display.table import grid_axes
 from harness_runner.results.intervals import interval_of
-from harness_runner.results.outcome import TARGET_BPB, ScoreKey, TaskResult, valued
+from harness_runner.results.outcome import ScoreKey, TaskResult, valued
 from harness_runner.results.runs import RunResults
 from harness_runner.results.words import label
 from harness_tasks import KINDS, Breakdown, GroupScore, Score, Slice
@@ -178,7 +178,8 @@ def notes(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> list
 def most_informative_first(owners: Sequence[Owner | None]) -> list[ScoreKey]:
     """Their scores, with those that are 0 in every run last."""
     moving = {key for o in owners if o for key, score in valued(o.scores).items() if score.value}
-    return sorted(_keys(owners), key=lambda key: (key not in moving, key[0] == TARGET_BPB))
+    extra = {(s.metric, s.filter) for o in owners if o for s in o.scores if not s.gated_by_default}
+    return sorted(_keys(owners), key=lambda key: (key not in moving, key in extra))
 
 
 def _chart(
@@ -207,7 +208,7 @@ def _chart(
                 )
             )
         drawn = [v.value for row in rows for v in row.values if v and math.isfinite(v.value)]
-        if drawn or key[0] != TARGET_BPB:  # A breakdown's slices lack it.
+        if drawn or not plots:  # Older files' slices lack some scores.
             plots.append(Plot(label(*key), rows, max([1.0, *drawn])))
     widest = max(filter(None, breakdowns), key=lambda one: len(one.slices))
     yield Chart(

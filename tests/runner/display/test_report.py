@@ -176,7 +176,7 @@ def test_the_first_screen_gives_the_answer(run, harness, page, wrong, advice):
 
 
 def test_without_a_gate_the_comparison_decides(run, harness, page):
-    for name, wrong in {"a": [], "b": range(12), "c": [1]}.items():
+    for name, wrong in {"a": [], "b": range(12), "c": [1, 2, 3]}.items():
         run(wrong, save=name)
     for runs, advice, words in (
         ("a b", "Do not ship", "clearly worse"),

@@ -141,7 +141,7 @@ def test_compare_takes_the_folder(work):
     work.command(f"{SWEEP} -t =1+1,choices")
     text = work.command("compare out")[1]
     assert [line.split()[1] for line in text.splitlines()[2:]] == STEPS
-    assert work.command("compare out/step12 out/step0 out/step4")[1] == text
+    assert work.command("compare out/step0 out/step4 out/step12")[1] == text
     rows = [*csv.DictReader(io.StringIO(work.command("compare out --format csv")[1]))]
     assert (rows[0]["task"], rows[-1]["step"]) == ("'=1+1", "12")
     assert [

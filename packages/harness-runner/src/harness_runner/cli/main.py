@@ -11,12 +11,12 @@ from pathlib import Path
 
 from harness_config import Affects, EvaluatorConfig, HarnessError, settings_affecting
 from harness_config.config import SETTINGS
+from harness_config.text import printable_lines
 from harness_runner.cli.exit_codes import ExitCode
 from harness_runner.display.logs import showing_logs
 from harness_runner.display.streams import tolerant_streams
 from harness_runner.garbage import hasten_exit
 from harness_runner.options import argparse_keywords, given_settings, sections_of
-from harness_runner.results.words import printable_lines
 from harness_runner.version import __version__
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from harness_config import EvaluatorConfig
-from harness_runner.results.words import printable_lines
+from harness_config.text import printable_lines
 
 _PACKAGES = ("harness_tasks", "harness_models", "harness_runner")
 

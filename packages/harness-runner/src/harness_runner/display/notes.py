@@ -1,12 +1,13 @@
 """What a reader must know to trust a table of scores. Notes of one kind make one line."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from harness_runner.results.costs import Cost
-from harness_runner.results.outcome import TaskResult
+from harness_runner.results.outcome import TaskResult, valued
 from harness_runner.results.runs import RunResults
 from harness_runner.results.words import listed, some_of
+from harness_tasks import GroupScore
 
 _PASSES_SHOWN = 4
 _Counter = Callable[[TaskResult], tuple[int, int]]
@@ -21,8 +22,11 @@ def notes_on(run: RunResults, shown: Collection[str]) -> Iterator[str]:
     yield from notes_on_tasks(tasks)
     if tasks and all(task.status == "skipped" for task in tasks):
         yield "Every task was skipped, so nothing was measured."
+    scored = {task.name: valued(task.scores) for task in tasks if task.scores}
     for group in run.groups.values():
-        if group.missing and group.scores and group.name in shown:
+        if group.missing and all(name in scored for name in group.missing):
+            yield _note_on_uneven(group, scored)
+        elif group.missing and group.scores and group.name in shown:
             yield f"{group.name}: partial, without {some_of(group.missing, group.tasks)}."
     yield from note_on_partial_data(tasks)
     if cached := sum(task.counts.cached for task in tasks):
@@ -42,6 +46,21 @@ def notes_on(run: RunResults, shown: Collection[str]) -> Iterator[str]:
         yield f"Results: {run.files[0]}"
     if run.config.report in run.files:
         yield f"Report: {run.config.report}"
+
+
+def _note_on_uneven(group: GroupScore, scored: Mapping[str, Collection[tuple[str, str]]]) -> str:
+    """For a group whose tasks all ran, and differ in their metrics."""
+    if not group.scores:
+        return f"{group.name}: no score, as none of its tasks has a metric that it averages."
+    counts = {
+        score.metric: sum((score.metric, score.filter) in scored[task] for task in group.tasks)
+        for score in group.scores
+    }
+    covered = ", ".join(f"{metric} {count}" for metric, count in counts.items())
+    return (
+        f"{group.name}: partial. Of its {len(group.tasks)} tasks, each average covers only those "
+        f"with that metric: {covered}."
+    )
 
 
 def notes_on_tasks(tasks: Sequence[TaskResult]) -> Iterator[str]:

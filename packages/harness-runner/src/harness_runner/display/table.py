@@ -106,7 +106,7 @@ def _scores(run: RunResults, owners: Sequence[TaskResult | GroupScore]) -> Table
     for task in (owner for owner in owners if isinstance(owner, TaskResult)):
         rows += _rows(_title(task), task.version, task.num_fewshot, [task], task.scores)
     for group in (owner for owner in owners if isinstance(owner, GroupScore)):
-        members = [run.tasks[name] for name in group.tasks if name not in group.missing]
+        members = [run.tasks[n] for n in group.tasks if n in run.tasks and run.tasks[n].scores]
         shots = {member.num_fewshot for member in members}
         name = f"{_title(group)} ({'partial ' if group.missing else ''}group)"
         rows += _rows(

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from harness_config.text import printable_lines
 from harness_runner.display.progress import ProgressLine
 from harness_runner.results.runs import RunResults
-from harness_runner.results.words import printable_lines
 from harness_tasks import ContinuationQuery, Example
 
 

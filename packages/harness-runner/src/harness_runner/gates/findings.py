@@ -22,7 +22,7 @@ def findings_on(
     members = [tasks[task] for task in criteria.groups.get(name, [name]) if task in tasks]
     owner: Owner | None = groups.get(name) if name in criteria.groups else tasks[name]
     if owner is None or _is_incomplete(owner):
-        found = [*_of_incomplete(name, members, criteria)]
+        found = [*_of_incomplete(name, owner, members, criteria)]
     else:
         found = [*_of_bounds(owner, members, criteria)]
         if criteria.baseline:
@@ -43,7 +43,7 @@ def _is_incomplete(owner: Owner) -> bool:
 
 
 def _of_incomplete(
-    name: str, members: Sequence[TaskResult], criteria: Criteria
+    name: str, owner: Owner | None, members: Sequence[TaskResult], criteria: Criteria
 ) -> Iterator[Finding]:
     """pytest's -k may leave members out on purpose. Then only a rule demands them."""
     baseline, unscored = criteria.baseline, [task for task in members if not task.scores]
@@ -60,8 +60,7 @@ def _of_incomplete(
         names = some_of([task.name for task in stale], criteria.groups[name])
         yield Finding("stale", "stale", evidence=(f"it is stale for {names}",))
     elif is_demanded:
-        scored = {task.name for task in members if task.scores}
-        missing = [task for task in criteria.groups[name] if task not in scored]
+        missing = owner.missing if isinstance(owner, GroupScore) else criteria.groups[name]
         yield Finding("error", "partial_group", subject=some_of(missing, criteria.groups[name]))
 
 

@@ -29,7 +29,7 @@ class Gates:
             from harness_runner.gates.baseline import Baseline  # It needs scipy.
 
             baseline = Baseline.load(config, specs, registry)
-        self._groups = [group for group in selection.groups if group.averages]
+        self._groups = [g for g in selection.groups if g.averages and not g.is_partial]
         self._criteria = Criteria(
             tasks=[*specs],
             groups={group.name: group.tasks for group in self._groups},

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from harness_config.text import printable_lines
 from harness_runner.results.verdicts import OPENINGS, Figures, Finding, Verdict, gravest
-from harness_runner.results.words import documents, printable_lines
+from harness_runner.results.words import documents
 
 # Each follows the name of the task or group. `_SENTENCES` is also the list of causes.
 _SENTENCES = {

@@ -60,7 +60,7 @@ def judged_against(earlier: RunResults, run: RunResults) -> RunResults:
 
     criteria = Criteria(
         tasks=[*run.tasks],
-        groups={name: group.tasks for name, group in run.groups.items() if group.scores},
+        groups={n: g.tasks for n, g in run.groups.items() if g.scores and not g.missing},
         baseline=Baseline(earlier, run.config),
         tolerance=run.config.tolerance,
         scrub=run.config.scrub,

@@ -10,6 +10,7 @@ import attrs
 import pytest
 
 from harness_config import HarnessError, printable
+from harness_config.text import printable_lines
 from harness_runner.display.streams import TolerantStream
 from harness_runner.evaluation import checks
 from harness_runner.evaluation.sweeps import job_name
@@ -18,7 +19,6 @@ from harness_runner.pytest_plugin.items import TaskItem, score_properties
 from harness_runner.pytest_plugin.state import State
 from harness_runner.results.outcome import ModelInfo, TaskResult
 from harness_runner.results.runs import RunResults, RunStatus
-from harness_runner.results.words import printable_lines
 from harness_runner.storage.files import check_writable
 
 if TYPE_CHECKING:

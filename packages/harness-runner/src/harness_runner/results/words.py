@@ -1,9 +1,7 @@
 """How tables, gates and reports spell the same things."""
 
-import re
 from collections.abc import Sequence
 
-from harness_config import printable
 from harness_tasks import Score
 
 
@@ -31,8 +29,3 @@ def some_of(missing: Sequence[str], tasks: Sequence[str]) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) <= 3 else [*names[:3], "..."])
-
-
-def printable_lines(text: str) -> str:
-    """The text with its lines and tabs, and with nothing else that a terminal would obey."""
-    return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), text)

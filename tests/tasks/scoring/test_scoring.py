@@ -117,6 +117,17 @@ def test_multiple_choice_metrics(bench):
     assert json.dumps(result[1][0].metrics)
 
 
+def test_target_bpb_is_reported_beside_a_tasks_own_scorer(bench):
+    bench.write("own.py", "def score(doc, results): return {'mine': 1} if doc['q'] == 'q' else {}")
+    docs, answers = [{"q": q, "a": "a"} for q in "qr"], [[[(-2.0, False)]] * 3] * 2
+    scores = bench.run(docs, answers, process_results="!function own.score", **CHOICE)[0]
+    assert [(s.metric, s.scored, s.unscored) for s in scores.values()] == [
+        ("mine", 1, 1),
+        ("target_bpb", 2, 0),
+    ]
+    assert scores["target_bpb"].value == pytest.approx(1 / math.log(2))
+
+
 def test_perplexities(bench):
     docs = [{"q": "q", "a": "é b"}, {"q": "q", "a": "cdef"}]
     rolling = bench.run(docs, [[[-2.0]], [[-4.0]]], output_type="loglikelihood_rolling")

@@ -49,6 +49,9 @@ class Scorer:
         self._pipelines = [Pipeline(spec, index, registry) for index in range(len(spec.pipelines))]
         self._graders, _ = build_graders(spec, registry, roles or {})
         self._extra_graders = extra_graders(spec, registry)
+        self._extras = {grader.declared.name for grader in self._extra_graders}
+        if not (spec.filter_list or spec.process_results):  # Then one outcome serves all.
+            self._graders, self._extra_graders = self._graders + self._extra_graders, []
         self._parents: dict[str, MetricSpec] = {}
         """For each name that has come out of a metric's mapping, that metric."""
 
@@ -90,7 +93,9 @@ class Scorer:
                 own,
                 {name: value for name, value in (values | extra).items() if value is not None},
                 doc_id in filtered.unextracted or Unextracted in map(type, answers.values()),
-                tuple([metric for metric, value in values.items() if value is None]),
+                tuple(
+                    [m for m, value in values.items() if value is None and m not in self._extras]
+                ),
                 notes,
                 tuple(sorted(incidents)),
             )
@@ -101,6 +106,8 @@ class Scorer:
 
     def _extra_values(self, rows: Sequence[_Row]) -> list[dict[str, Any]]:
         """What the task's kind reports unasked. No filter comes before it."""
+        if not self._extra_graders:
+            return [{}] * len(rows)
         firsts = [(i, e, [draws[0] for draws in given]) for i, e, given in rows]
         return self._results(self._extra_graders, firsts)
 
@@ -114,7 +121,7 @@ class Scorer:
     def _results(self, graders: Sequence[Grader], rows: Sequence[_Row]) -> list[dict[str, Any]]:
         """What the graders return for each row, by metric."""
         results: list[dict[str, Any]] = [{} for _ in rows]
-        outcomes = each_document(self._spec, self._outcome, rows, "metric_list") if graders else []
+        outcomes = each_document(self._spec, self._outcome, rows, "metric_list")
         for grader in graders:
             name = grader.declared.name
             for own, result in zip(results, self._apply(grader, rows, outcomes), strict=True):

@@ -39,6 +39,8 @@ NAMING_A_CHOICE = [
     *("Answer: B\nSome say that the answer is D.", "Answer: B\n\nQuestion: And Chile?\nAnswer: D"),
     *("The answer is D. Wait, no: the answer is B.", "Answer: D\nThat is a guess.\nAnswer: B"),
     *("Answer: D\nWait, that's wrong. The answer is B.", r"\boxed{D}, no wait, \boxed{B}"),
+    *("So, B.", "I think it's B.", "Answer: ✅ B", "The answer is most likely B"),
+    *("B\n\nWhy:\nC. No.\nD. No.", "The answer is B. Another possible answer would be D."),
     "Answer: B\nWait, let me check. Yes, it holds.",
     "Answer: B\n\nD names a number. This is incorrect.",
     "C. No.\nD. No.\nThe best choice is B, because it is.",
@@ -58,7 +60,16 @@ def test_the_ways_of_naming_a_choice_favour_no_letter(reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ["b", "b. Lima", "(b) Lima", "B) Lima", "Lima.", "The answer is Lima", "The capital is Lima."],
+    [
+        "b",
+        "b. Lima",
+        "(b) Lima",
+        "B) Lima",
+        "Lima.",
+        "The answer is Lima",
+        "The capital is Lima.",
+        "B. Lima\n\nA. It is no city.\nC. Nor is this.",
+    ],
 )
 def test_a_choices_text_bears_a_letter_out(reply):
     assert read_letter(reply, CHOICES) == "B"

@@ -25,8 +25,11 @@ ANSWER = (
 )
 LISTED_CHOICE = re.compile(r"^[ *-]*\(?([A-Za-z])[.):](?: .*|$)", re.MULTILINE)
 
-_WIDE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000\uff01-\uff5e\U0001d400-\U0001d7ff]+")
+_WIDE = re.compile(
+    "[\u00a0\u2000-\u200a\u202f\u24b6-\u24e9\u3000\uff01-\uff5e\U0001d400-\U0001d7ff]+"
+)
 _SIGNS = str.maketrans("\u2212\u2018\u2019“”。", "-''\"\".", "\r\u200b\u200c\u200d\u2060\ufeff")
+_EMOJI = re.compile("[\u2600-\u27bf\u2b50\ufe0f\U0001f300-\U0001faff] ?")
 _TAGGED = re.compile(r"<(\w{1,20})>\s{0,20}([^<>]{1,200})</\1>")
 _GSM8K_MARK = re.compile(r"#### *(?=[-$]{0,2}\d[\d,.]{0,40} *$)", re.MULTILINE)
 # Stars that stand between two operands, or between spaces, are arithmetic.
@@ -40,7 +43,7 @@ _LATEX_MARKS = re.compile(r"\$|\\[()\[\]]|\\(?:boxed|fbox|displaystyle|left|righ
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: ?\{| (?=([^\s$]{1,40})))")
 _BRACE = re.compile(r"\\.|[{}]")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,;{}]|\\[()\[\] ]|\\text|\\q?quad|\b(?:and|or)\b|\w ?=)*")
-_COLON = r"[\"'}]? ?(?:[:=\]]|-+>|[-\u2013\u2014] )| *(?=\n)"
+_COLON = r"[\"'}]? ?(?:[:=\]→]|-+>|[-\u2013\u2014] )| *(?=\n)"
 _IS = (
     r"(?: (?:to|for) (?:\w+ ){1,3}?(?:question|problem)| here| choice| option| \w+(?= [eèé]))?"
     r"(?: (?:is|(?:would|must|should|will|seems to|appears to) be|ist|lautet|est?|[éè])\b"
@@ -50,21 +53,29 @@ _I_CHOOSE = r"I(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b"
 _LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)]) +")
 _CLAUSE_END = re.compile(r"[\n.,;:!?]")
 _SUPPOSED = re.compile(
-    r"\b(?:if|whether|unless|suppose|assum\w+|(?:might|may|could|not) (?:think|say))\b"
-    r"|\b(?:wrong|incorrect|mistaken|tempting|common|naive|previous|initial) +\Z",
+    r"\b(?:if|whether|unless|suppose|maybe|(?:might|may|could|not) (?:think|say))\b"
+    r"|\b(?:wrong|incorrect|mistaken|tempting|common|naive|previous|initial|(?:an)?other(?: \w+)?"
+    r"|alternative|might|may|could) +\Z",
     re.IGNORECASE,
 )
-_DOUBT = r"\b(?:wait|hold on|hmm+|oops|actually|on second thought|let me re\w+|correction)\b"
+_DOUBT = (
+    r"(?:^|(?<=[.,!?}$] )|(?<=\bbut ))"
+    r"(?:wait|hold on|hmm+|oops|actually|on reflection|on second thought|let me re\w+)\b"
+)
 _IS_WRONG = (
     r"(?:that|this|it|my)(?: answer)?(?:(?:'s| is| was| seems) (?:wrong|incorrect|a mistake)"
-    r"|(?:'s not| is not| isn't| can't be| cannot be| doesn't (?:seem|look)) (?:right|correct))"
+    r"|(?:'s not| is not| isn't| can't be| cannot be| doesn't (?:seem|look)) (?:right|correct|it)"
+    r"| contradicts| doesn't work)\b"
 )
 _RETRACTION = re.compile(
     rf"\A\W*(?:(?:but|however|no)\W+)?{_IS_WRONG}|{_DOUBT}.{{0,30}}?\b{_IS_WRONG}"
-    r"|\b(?:no\W+wait|wait\W+no(?=[^\w ])|scratch that|I was wrong|I made an? (?:mistake|error))",
-    re.IGNORECASE,
+    r"|\b(?:no\W{1,3}wait|wait\W{1,3}no(?=[^\w ])|scratch that|start(?:ing)? over"
+    r"|I (?:was wrong|made an? (?:mistake|error))(?! earlier| before))",
+    re.IGNORECASE | re.MULTILINE,
 )
-_REVISION = re.compile(rf"{_DOUBT}|\b(?:but|however|no|so|check|again|final)\b|\d", re.IGNORECASE)
+_REVISION = re.compile(
+    rf"{_DOUBT}|\b(?:but|however|no|so|check|again|final|wait)\b|\d", re.IGNORECASE
+)
 _NEXT_QUESTION = re.compile(r"^(?:Q|Question|Problem|User|Human):", re.MULTILINE)
 _A_FEW_WORDS = 80
 
@@ -81,13 +92,13 @@ class Claim(NamedTuple):
 
 
 def normalised(reply: str) -> str:
-    """The reply without Markdown and look-alike signs. A tag becomes a label, as in `score: 4`."""
+    """The reply without Markdown, emoji and look-alike signs. A tag becomes a label."""
     if len(reply) > LONGEST_REPLY:
         return ""
     text = _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), reply).translate(_SIGNS)
     text = text.replace("<|begin_of_box|>", "\\boxed{").replace("<|end_of_box|>", "}")
     text = _GSM8K_MARK.sub("\nAnswer: ", _TAGGED.sub(r"\n\1: \2\n", text))
-    return _MARKDOWN.sub("", text).strip()
+    return _MARKDOWN.sub("", _EMOJI.sub("", text)).strip()
 
 
 def without_latex(text: str) -> str:
@@ -227,7 +238,7 @@ def _after_withdrawal(text: str, claim: Claim) -> int | None:
     rest = text[start:]
     found = _RETRACTION.search(rest)
     if not found and _is_cut_off(text):
-        found = re.search(_DOUBT, rest, re.IGNORECASE)
+        found = re.search(_DOUBT, rest, re.IGNORECASE | re.MULTILINE)
     return start + found.end() if found else None
 
 

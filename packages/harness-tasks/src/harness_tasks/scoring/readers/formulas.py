@@ -9,8 +9,9 @@ from harness_tasks.scoring.readers.claims import LONGEST_ANSWER, Claim, Form, re
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _SCALE = "|".join(_SCALES)
 _TERM = (
-    r"(?:\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?|\.\d+|\\[a-zA-Z]+|\\?[%$]|\{[^{}]*\}|\([^()a-zA-Z]*\)"
-    r"|(?<![a-zA-Z])(?:sqrt|pi|[a-zA-Z])(?![a-zA-Z'])|[{}^_°√π²³¼-¾⅐-⅞])++"
+    r"(?:\d{1,3}(?: \d{3})+\b|\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?|\.\d+|\\[a-zA-Z]+|\\?[%$]"
+    r"|\{[^{}]*\}|\([^()a-zA-Z]*\)|(?<![a-zA-Z])(?:sqrt|pi|[a-zA-Z])(?![a-zA-Z'])"
+    r"|[{}^_°√π²³¼-¾⅐-⅞])++"
 )
 _FORMULA = re.compile(
     r"(?:\$\$|\\[(\[])(?P<display>.+?)(?:\$\$|\\[)\]])"
@@ -19,17 +20,21 @@ _FORMULA = re.compile(
     re.DOTALL,
 )
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?!(?:and|or|sqrt|pi)\b)[a-zA-Z]{2,}|[^\W\d\x00-\u03ff]")
-_CIRCUMSTANCE = re.compile(r"\b(?:in|after|over|per|by|mod|modulo|base) \Z")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n(?!\s*\\[\])]|\s*\$\$)")
+_ARITHMETIC = re.compile(r"[^a-zA-Z=]*\d[^=]*=")
+_CIRCUMSTANCE = re.compile(r"\b(?:in|after|over|per|by|out of|mod|modulo|base) \Z")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\\!)\s+|\n(?!\s*\\[\])]|\s*\$\$)")
 _UNIT = re.compile(
-    r"(?:\\(?:text\w*|mathrm|mbox) ?\{(?![ei]\}| ?[ap]\.?m\b)[^{}\d]*\}"
-    r"| (?!pi\b)(?:[a-zA-Z]{3,}|[ck]?m|mm|[km]g|m[lL]|ft|in|lb|oz))(?:\^\{?\d\}?)?\Z"
+    r"(?:\\(?:text\w*|mathrm|mbox) ?\{(?P<text>(?:[^{}\d]|\^\d)*)\}|(?<=\\circ) ?[CF]"
+    r"| (?P<word>(?:[a-zA-Z]{3,}|[ckm]?m|[km]g|m[lL]|ft|in|lb|oz)(?:/[a-z]+)?))(?:\^\{?\d\}?)?\Z"
 )
+_NO_UNIT = re.compile(r"[eik]|[ap]\.?m\.?|dozen|squared|cubed|factorial|or .*")
 _SPELLINGS = {
     r"\\[,;:! ]|~|\\q?quad": " ",
     r"\\?\$|[€£¥₹]|\\[()]|(?<!\\)\\[\[\]]": "",
     r"(?<=\d)(?: ?\{,\} ?|, {2,}| )(?=\d{3}(?!\d))": ",",
-    r"°": r"^\\circ",
+    r"\\(?:text)?color\{\w+\}|\\pmod ?\{\d+\}": "",
+    r"\\text\w*\{ ?(-?\d[^{}]*)\}": r"\1",
+    r"°": r"^\\circ ",
     r"√ ?(?:\(([^()]*)\)|\{([^{}]*)\}|([\d.]+|\w))": r"\\sqrt{\1\2\3}",
     r"π|(?<![\\a-z])pi\b": r"\\pi ",
     r"∞": r"\\infty ",
@@ -75,7 +80,7 @@ def as_latex(formula: str) -> str:
     text = _VULGAR.sub(
         lambda found: "\\frac{" + _decomposed(found).replace("\u2044", "}{") + "}", text
     )
-    text = text.replace(",\\!", ",")
+    text = re.sub(r", ?\\! ?", ",", text)
     for spelling, latex in _SPELLINGS.items():
         text = re.sub(spelling, latex, text)
     text = re.sub(
@@ -83,8 +88,10 @@ def as_latex(formula: str) -> str:
         lambda found: f"\\times10^{{{_SCALES[found[2]]}}}{found[1] or ''}",
         text,
     )
-    text = " ".join(text.split()).rstrip(". ")
+    text = " ".join(text.split()).rstrip("., ")
     while (unit := _UNIT.search(text)) and re.search(r"[\d}]|\\pi", text[: unit.start()]):
+        if _NO_UNIT.fullmatch((unit["text"] or unit["word"] or "").strip()):
+            break
         text = text[: unit.start()].rstrip(" /")
     return text
 
@@ -98,7 +105,7 @@ def _claimed(claim: Claim) -> str | None:
     if claim.form == "box":
         return claim.text
     text = _SENTENCE_END.split(claim.text.replace("\n", ", "))[0]
-    if re.search(r"\\(?:boxed|fbox)|\A[^a-zA-Z=]*\d[^=]*=", text) or not re.search(r"\w", text):
+    if "\\boxed" in text or _ARITHMETIC.match(text) or not re.search(r"\w", text):
         return None  # A box is a claim of its own, and arithmetic is a step on the way.
     if not _WORD.search(re.sub(r"\\(?:text\w*|math\w+|begin|end)\{[^{}]*\}", "", text)):
         return text
@@ -113,17 +120,25 @@ def _last_value(text: str) -> str | None:
     if re.search(r"\\boxed\{[^}]*\Z", text):
         return None
     values = [(found, value) for found in _FORMULA.finditer(text) if (value := _value(found))]
-    for found, value in reversed(values):
-        if _SENTENCE_END.search(text, found.end(), values[-1][0].start()):
-            break
-        if not _CIRCUMSTANCE.search(text[: found.start()]):
-            return value
-    return values[-1][1] if values else None
+    if not values:
+        return None
+    start = max(
+        (end.end() for end in _SENTENCE_END.finditer(text, 0, values[-1][0].start())), default=0
+    )
+    results = [
+        value
+        for found, value in values
+        if found.start() >= start and not _CIRCUMSTANCE.search(text, start, found.start())
+    ]
+    computed = [*filter(_ARITHMETIC.match, results)]
+    return (computed or results or [values[-1][1]])[-1]
 
 
 def _value(found: re.Match[str]) -> str | None:
     formula = (found["display"] or found["inline"] or found[0]).strip()
     if not re.search(r"\d|\\|[π¼-¾⅐-⅞]" + ("|[-+^=]" if found.lastgroup else ""), formula):
+        return None
+    if found.string.endswith(" not ", 0, found.start()):
         return None
     scale = re.match(rf" (?:{_SCALE})\b", found.string[found.end() :])
     return formula + (scale[0] if scale else "")

@@ -1,6 +1,7 @@
 """Reads the letter of the choice that a reply settles on. Where it is in doubt, there is none."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
@@ -16,7 +17,11 @@ from harness_tasks.scoring.readers.claims import (
 )
 
 _UNSURE = "?"
-_LEAD = r"(?i:(?:therefore|thus|clearly|probably|the),? )*(?i:(?:option|choice|letter):? |选项)?"
+_LEAD = (
+    r"(?i:(?:so|therefore|thus|the|most|[a-z]{3,9}ly|not \(?[a-z]\)?,? but),? )*"
+    r"(?i:(?:option|choice|letter):? |选项)?"
+)
+_ANY_LABEL = re.compile(r"\A\w+: (?=\W*[A-Z]\W*\Z)")
 _LETTER = re.compile(
     rf"""["'{{<:\s]*{_LEAD}(?P<open>[(\[]+ ?)?(?P<letter>[A-Za-z])"""
     r"(?(open)(?: ?[)\]]+|\Z|(?=[.:] ))|(?![A-Za-z\d_+^(]|['.-]\w| ?=))(?P<rest>.*)"
@@ -65,22 +70,27 @@ class _Options:
         """A letter that is called right, that opens the first or last line, or that concludes."""
         if called := {*_CALLED_RIGHT.findall(text)} & self._choices.keys():
             return _only(called)
-        first = without_latex(text[:LONGEST_ANSWER].partition("\n")[0])
+        first = _ANY_LABEL.sub("", without_latex(text[:LONGEST_ANSWER].partition("\n")[0]))
         last = without_latex(text[-LONGEST_ANSWER:].rpartition("\n")[2])
         if len({*LISTED_CHOICE.findall(text)}) > 1:  # A list of the choices picks none.
             before = text.rpartition("\n")[0].rstrip().rpartition("\n")[2]
-            if LISTED_CHOICE.match(last) and not before.endswith(":"):
-                return None
-            first = "" if LISTED_CHOICE.match(first) else first
+            last = "" if LISTED_CHOICE.match(last) and not before.endswith(":") else last
+            first = "" if LISTED_CHOICE.match(first) and not self._heads(text) else first
         if opening := _only({self._opening(line, is_claimed=False) for line in (first, last)}):
             return opening
         conclusion = _SENTENCE_END.split(last)[-1]
-        subject, *complements = re.split(r" is:? |: |[是选]", conclusion)
+        subject, *complements = re.split(r" is:? |'s |: |[是选]", conclusion)
         if complements and not _NEGATION.search(subject.lower()):
             named = self._opening(complements[-1], is_claimed=False)
         else:
             named = None
         return named or self._mentioned(conclusion)
+
+    def _heads(self, text: str) -> bool:
+        """Whether the first line repeats a choice, and the list below only discusses others."""
+        lines = itertools.islice(LISTED_CHOICE.finditer(text), len(self._choices) + 1)
+        first, *others = (self._named(line[0][line.end(1) - line.start() + 1 :]) for line in lines)
+        return bool(first) and not any(others)
 
     def _opening(self, text: str, *, is_claimed: bool) -> str | None:
         """The choice that a text opens with. With no claim before it, a letter must stand apart."""

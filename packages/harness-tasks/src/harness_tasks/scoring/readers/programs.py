@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from harness_tasks.scoring.readers.claims import LONGEST_REPLY, MOST_CLAIMS
 
+_LONGEST_PROGRAM, _MOST_CUTS = 100_000, 5
 _PYTHON = re.compile(r"(?:py(?:thon)?3?\b|\Z)", re.IGNORECASE)
 _DEFINITION = re.compile(r"^(?:(?:async )?def|class) +(\w+)", re.MULTILINE)
 _CODE_START = re.compile(r"^(?:(?:async )?def |class |import |from \S+ import |@\w|\w+ = )", re.M)
@@ -50,18 +51,27 @@ def _fenced(reply: str) -> list[str]:
 
 def _unfenced(reply: str) -> Iterator[str]:
     """Each stretch of whole statements that stands in the prose."""
-    rest = reply.replace("```", "\n```")
+    rest = reply[-_LONGEST_PROGRAM:].replace("```", "\n```")
     for _ in range(MOST_CLAIMS):
         if not (start := _CODE_START.search(rest)):
             return
         lines = rest[start.start() :].split("\n")
-        end = len(lines)
-        while end and isinstance(error := _parsed("\n".join(lines[:end])), SyntaxError):
-            end = min(error.lineno or 1, end) - 1
-            while end and not lines[end][:1].strip():  # Back to the start of that statement.
-                end -= 1
+        end = _whole_lines(lines)
         yield "\n".join(lines[:end]) + "\n"
         rest = "\n".join(lines[max(end, 1) :])
+
+
+def _whole_lines(lines: list[str]) -> int:
+    """How many of the first lines are whole statements."""
+    end = len(lines)
+    for _ in range(_MOST_CUTS):
+        error = _parsed("\n".join(lines[:end]))
+        if not isinstance(error, SyntaxError):
+            return end
+        end = min(error.lineno or 1, end) - 1
+        while end and not lines[end][:1].strip():  # Back to the start of that statement.
+            end -= 1
+    return 0
 
 
 def _solutions(blocks: list[str], function: str | None) -> list[str]:
@@ -108,6 +118,8 @@ def _statements(code: str) -> list[ast.stmt]:
 
 
 def _parsed(code: str) -> ast.Module | SyntaxError:
+    if len(code) > _LONGEST_PROGRAM:
+        return SyntaxError()
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(code)

@@ -9,6 +9,7 @@ import attrs
 from harness_tasks.scoring.readers.claims import (
     ANSWER,
     LONGEST_ANSWER,
+    Claim,
     claims_in,
     normalised,
     without_latex,
@@ -17,16 +18,16 @@ from harness_tasks.scoring.readers.claims import (
 _LABELS = (
     r"verdict|judge?ment|score|rating|grade|decision|conclusion|result|correct|assessment|overall"
 )
-_LABEL = re.compile(
-    r"\W*(?:(?:so|thus|therefore|and|but|the|my|its|an?|final|overall|total|is|i think)[ _])*"
-    rf"(?P<name>{_LABELS}|{ANSWER})(?!.*would).*"
+_OWN_LABEL = re.compile(
+    rf"\W*(?:(?:so|thus|therefore|and|but|the|my|is)[ _])*(?:{_LABELS}|answer(?! is))|.*verdict"
 )
+_CONCLUSION = re.compile(r".*\b(?:so|thus|therefore),? |.* (?=[\d.]+ ?(?:/|out of))")
 _NUMBER = r"-?\d{1,9}(?:\.\d+)?"
 _BRACKETED = re.compile(r"\[\[([^\[\]{}\n]{1,40})\]\]")
 _JSON_FIELD = re.compile(r"""["'](\w{1,30})["'] *: *["']?([\w ./-]{1,40})["']?(?=\s*[,}])""")
 _QUOTED = re.compile(r"""^ *>.*$|"[^"\n]{0,400}"|(?<!\w)'[^'\n]{0,400}'(?!\w)""", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_FINAL, _LABELLED, _AT_AN_END = range(3)
+_FINAL, _LABELLED, _IN_PASSING = range(3)
 
 
 @attrs.frozen
@@ -49,12 +50,10 @@ class Verdicts:
         outof = rf"(?: ?(?:/|out of) ?{scale[1]:g})?" if scale else ""
         # "No doubt it is right", "yes/no" and "3 of its claims" are no verdicts.
         alone = (
-            r"(?=[)\]]?(?:[.!](?!\d)|\s*\Z|\n|[,:;] (?!or\b)|(?: -| ?[\u2013\u2014(]) ?[^\d ]"
-            r"| (?:because|since|as|it|the|this)\b))"
+            r"(?=[)\]]?(?:[.!…](?!\d)|\s*\Z|\n|[,:;] (?!or\b)|(?: -| ?[\u2013\u2014(]) ?[^\d ]"
+            r"| (?:because|since|as|it|the|this|points)\b))"
         )
-        pattern = (
-            rf"[(\[]?(?:an? (?=\d))?(?P<verdict>{_NUMBER if scale else verdict}){outof}{alone}"
-        )
+        pattern = rf"[(\[]?(?:an? )??(?P<verdict>{_NUMBER if scale else verdict}){outof}{alone}"
         return cls(words, scale, re.compile(pattern), wording)
 
     def read(self, judgement: str, reply: str, *, is_whole: bool = True) -> float | None:
@@ -75,32 +74,30 @@ class Verdicts:
         """Each verdict's rank, the words by which a copy of it is known, and its value."""
         for claim in claims_in(text, f"{_LABELS}|{ANSWER}") if is_whole else ():
             found = self.pattern.match(without_latex(claim.text).strip("\"'"))
-            label = _LABEL.fullmatch(claim.label)
-            if not (found and (label or claim.form == "box")):
-                continue
-            if not label or re.search("final|overall|total", claim.label):
-                rank = _FINAL
-            else:  # "The answer is no" may speak of the question that was put to the model.
-                rank = _AT_AN_END if "answer is" in claim.label else _LABELLED
-            yield (
-                rank,
-                f"{label['name'] if label else 'box'} {found['verdict']}",
-                self._value(found),
-            )
+            if found and "would" not in claim.label:
+                name = re.findall(_LABELS, claim.label) or ["answer" if claim.label else "box"]
+                yield _rank(claim), f"{name[-1]} {found['verdict']}", self._value(found)
         first, *_ = _SENTENCE_END.split(text[:LONGEST_ANSWER], maxsplit=1)
         *_, last = _SENTENCE_END.split(text[-LONGEST_ANSWER:])
         numbers_a_list = first == "1." and text != first
         if (found := self.pattern.match(first)) and not numbers_a_list:
-            yield _AT_AN_END, first if " " in first else "", self._value(found)
-        found = self.pattern.match(last)
+            yield _IN_PASSING, first if " " in first else "", self._value(found)
+        found = self.pattern.match(last := _CONCLUSION.sub("", last, count=1))
         if is_whole and last != text and found and not last[found.end() :].strip(".!)"):
-            yield _AT_AN_END, found["verdict"], self._value(found)
+            yield _IN_PASSING, found["verdict"], self._value(found)
 
     def _value(self, found: re.Match[str]) -> float | None:
         if self.scale is None:
             return float(self.words[found["verdict"]])
         value = float(found["verdict"])
         return value if self.scale[0] <= value <= self.scale[1] else None
+
+
+def _rank(claim: Claim) -> int:
+    """`Style score: 4` and `the answer is no` may speak of something else, so they rank low."""
+    if claim.form == "box" or re.search("final|overall|total", claim.label):
+        return _FINAL
+    return _LABELLED if _OWN_LABEL.match(claim.label) else _IN_PASSING
 
 
 def _plain(text: str) -> str:

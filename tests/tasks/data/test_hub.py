@@ -18,7 +18,9 @@ import yaml
 
 from harness_config import EvaluatorConfig, MissingDataError, TaskError
 from harness_tasks import BUILTINS, Catalog, load_task
-from tests.tasks.data.hub_stand_in import TOKEN, Hub
+from harness_tasks.data.hub import Hub
+from tests.tasks.data import hub_stand_in
+from tests.tasks.data.hub_stand_in import TOKEN
 
 SET = {"dataset_path": "org/set", "dataset_name": "main", "test_split": "test"}
 FORMATS = pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
@@ -68,7 +70,7 @@ def server(tmp_path, monkeypatch):
     import datasets
     from huggingface_hub import HfFileSystem, constants
 
-    with Hub() as hub:
+    with hub_stand_in.Hub() as hub:
         files = hub.address + "/{repo_id}/resolve/{revision}/{filename}"
         for module, settings in {
             constants: {
@@ -160,8 +162,8 @@ def mmlu(server):
 
 
 def questions(specs):
-    config = EvaluatorConfig(num_fewshot=1)
-    return [load_task(spec, config, BUILTINS).examples()[0].queries for spec in specs]
+    config, hub = EvaluatorConfig(num_fewshot=1), Hub()
+    return [load_task(spec, config, BUILTINS, hub=hub).examples()[0].queries for spec in specs]
 
 
 def test_babi_is_downloaded_then_cached_then_offline(server, babi, go_offline):
@@ -289,10 +291,10 @@ def test_a_download_that_was_cut_short_is_never_scored(bench, server, monkeypatc
 def test_a_rate_limit_is_waited_out_and_then_an_error(bench, server, limited, suffix):
     server.publish("org/set", dataset(suffix))
     server.fault = lambda path: re.search(limited, path) and 429
-    config, specs = EvaluatorConfig(), [bench.spec(**SET) for _ in range(3)]
+    config, hub, specs = EvaluatorConfig(), Hub(), [bench.spec(**SET) for _ in range(3)]
     for spec in specs:
         with pytest.raises(TaskError, match="HTTP 429") as caught:
-            load_task(spec, config, BUILTINS)
+            load_task(spec, config, BUILTINS, hub=hub)
         assert not isinstance(caught.value, MissingDataError)
     # Before version 2, the library does not ask again for a list of files.
     gives_up = version("huggingface_hub").startswith("1.") and limited not in ("/", "test-1")
@@ -309,9 +311,9 @@ def test_a_cached_copy_serves_at_once_with_one_warning(bench, server, caplog, st
     docs(bench)
     server.fault = lambda path: status
     caplog.clear()
-    config = EvaluatorConfig()
+    config, hub = EvaluatorConfig(), Hub()
     for _ in range(2):
-        assert load_task(bench.spec(**SET), config, BUILTINS).total_documents == 2
+        assert load_task(bench.spec(**SET), config, BUILTINS, hub=hub).total_documents == 2
     (warning,) = caplog.messages
     assert warning.startswith("org/set is read from the cache") and f"HTTP {status}" in warning
     assert not server.waits

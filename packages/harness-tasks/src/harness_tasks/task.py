@@ -13,6 +13,7 @@ import attrs
 from harness_config import EvaluatorConfig, MissingDataError, TaskError
 from harness_tasks.checks import check_can_score, check_spec, target_warnings
 from harness_tasks.data.documents import Documents
+from harness_tasks.data.hub import Hub
 from harness_tasks.data.locating import WindowFitting, open_data, open_data_on_disk
 from harness_tasks.data.splits import LoadedSplit, Splits
 from harness_tasks.files.cells import Document
@@ -34,8 +35,10 @@ def load_task(
     config: EvaluatorConfig,
     registry: Registry,
     fitting: WindowFitting | None = None,
+    hub: Hub | None = None,
 ) -> "Task":
-    """The task with its data, once its file has been checked."""
+    """The task with its data, once its file has been checked. A run's tasks share one `hub`."""
+    hub = hub or Hub()
     warnings = check_spec(spec, registry)
     check_can_score(spec, config, registry)
     # A scorer that cannot be imported should fail now, not after inference.
@@ -43,10 +46,10 @@ def load_task(
         may_be_constant = keys[0] in ("dataset_kwargs", "doc_to_decontamination_query")
         if not may_be_constant and not callable(function.target):
             raise spec.error(f"{function.reference} is not a function", *keys)
-    splits = open_data(spec.original or spec, config, fitting)
+    splits = open_data(spec.original or spec, config, fitting, hub)
     if shared := spec.shared_subset:
         if shared.shares is None:
-            sizes = {member.name: _size(member, config, fitting) for member in shared.specs}
+            sizes = {member.name: _size(member, config, fitting, hub) for member in shared.specs}
             shared.shares = apportioned(shared.size, sizes, shared.by_size)
         own = {**spec.own_settings, "subset": shared.shares[spec.name]}
         spec = attrs.evolve(spec, own_settings=own)
@@ -74,11 +77,12 @@ def task_from(
     return Task(spec, config, lettered, warnings)
 
 
-def _size(spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None) -> int:
+def _size(spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None, hub: Hub) -> int:
     """The task's number of documents; 0 if it will be skipped or fail, and then says why."""
     spec, unheard = spec.original or spec, fitting and WindowFitting(fitting.ruler)
     with suppress(TaskError):
-        return len(Documents(spec, config, open_data(spec, config, unheard)).of(spec.eval_split))
+        splits = open_data(spec, config, unheard, hub)
+        return len(Documents(spec, config, splits).of(spec.eval_split))
     return 0
 
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -33,39 +32,38 @@ class _Failure:
     needs_warning: bool = True
 
 
-# By run, since its config cannot be hashed. A run asks about a repository once for all its tasks.
-_answers: dict[int, dict[Repository, Snapshot | _Failure]] = {}
+class Hub:
+    """One run's dealings with the Hub. It asks about a repository once for all the run's tasks."""
 
+    def __init__(self) -> None:
+        self._answers: dict[Repository, Snapshot | _Failure] = {}
 
-def download(spec: TaskSpec, config: EvaluatorConfig, kwargs: dict[str, Any]) -> Splits:
-    repository = _repository(spec, kwargs)
-    if repository is None:
-        return datasets_library.load(spec, str(spec.dataset_path), kwargs)
-    if id(config) not in _answers:
-        weakref.finalize(config, _answers.pop, id(config))
-    answers = _answers.setdefault(id(config), {})
-    if repository not in answers:
-        answers[repository] = _resolve(repository, retry=False)
-    answer = answers[repository]
-    # Waiting out a rate limit can take minutes, so a cached copy comes first.
-    if isinstance(answer, _Failure) and answer.worth_retrying and not from_cache(spec, kwargs):
-        answer = answers[repository] = _resolve(repository, retry=True)
-    if isinstance(answer, Snapshot):
-        try:
-            return _fetch(spec, answer, kwargs)
-        except TaskError as error:
-            if not (failure := _refusal(error, repository, retried=True)):
-                raise
-            answer = answers[repository] = failure
-    if cached := from_cache(spec, kwargs):
-        if answer.needs_warning:
-            logger.warning("%s is read from the cache: %s", repository.name, answer.reason)
-            answer.needs_warning = False
-        return cached
-    root = config.dataset_root
-    local = f"is not in dataset_root ({root})" if root else "is not on this disk (set dataset_root)"
-    problem = f"the dataset {repository.name} {local}, and {answer.reason}"
-    raise spec.error(problem, "dataset_path", kind=answer.kind)
+    def download(self, spec: TaskSpec, config: EvaluatorConfig, kwargs: dict[str, Any]) -> Splits:
+        repository = _repository(spec, kwargs)
+        if repository is None:
+            return datasets_library.load(spec, str(spec.dataset_path), kwargs)
+        if repository not in self._answers:
+            self._answers[repository] = _resolve(repository, retry=False)
+        answer = self._answers[repository]
+        # Waiting out a rate limit can take minutes, so a cached copy comes first.
+        if isinstance(answer, _Failure) and answer.worth_retrying and not from_cache(spec, kwargs):
+            answer = self._answers[repository] = _resolve(repository, retry=True)
+        if isinstance(answer, Snapshot):
+            try:
+                return _fetch(spec, answer, kwargs)
+            except TaskError as error:
+                if not (failure := _refusal(error, repository, retried=True)):
+                    raise
+                answer = self._answers[repository] = failure
+        if cached := from_cache(spec, kwargs):
+            if answer.needs_warning:
+                logger.warning("%s is read from the cache: %s", repository.name, answer.reason)
+                answer.needs_warning = False
+            return cached
+        root = config.dataset_root
+        place = f"in dataset_root ({root})" if root else "on this disk (set dataset_root)"
+        problem = f"the dataset {repository.name} is not {place}, and {answer.reason}"
+        raise spec.error(problem, "dataset_path", kind=answer.kind)
 
 
 def from_cache(spec: TaskSpec, kwargs: dict[str, Any], *, quick: bool = False) -> Splits | None:

@@ -11,11 +11,12 @@ import attrs
 
 from harness_config import EvaluatorConfig, MissingDataError, Ruler
 from harness_config.secrets import find, redact
-from harness_tasks.data import datasets_library, hub, hub_cache
+from harness_tasks.data import datasets_library, hub_cache
 from harness_tasks.data.cards import read_card
 from harness_tasks.data.documents import columns_named, normalized
 from harness_tasks.data.excel_files import read_xlsx
 from harness_tasks.data.header_row import Rows
+from harness_tasks.data.hub import Hub, from_cache
 from harness_tasks.data.splits import AbsentSplit, LoadedSplit, ParquetSplit, Splits, TextSplit
 from harness_tasks.data.text_files import read_csv, read_json
 from harness_tasks.files.functions import Function, with_constants
@@ -59,7 +60,7 @@ def is_fitted(spec: TaskSpec) -> bool:
 
 
 def open_data(
-    spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None = None
+    spec: TaskSpec, config: EvaluatorConfig, fitting: WindowFitting | None, hub: Hub
 ) -> Splits:
     spec = attrs.evolve(spec, dataset_kwargs=with_constants(spec.dataset_kwargs))
     local = _open_local(spec, config, fitting)
@@ -68,7 +69,7 @@ def open_data(
 
 def open_data_on_disk(spec: TaskSpec, config: EvaluatorConfig) -> Splits | None:
     """As `open_data`, but None in place of a download."""
-    return _open_local(spec, config) or hub.from_cache(spec, _kwargs(spec), quick=True)
+    return _open_local(spec, config) or from_cache(spec, _kwargs(spec), quick=True)
 
 
 def _open_local(

@@ -71,7 +71,7 @@ class Launcher:
             finally:
                 os._exit(1)
         theirs.close()
-        said, descriptors = b"", []
+        said, descriptors = b"", list[int]()
         while said.count(_READY) < 2:  # Once when it is filtered, and once when Python runs.
             more, received, _, _ = socket.recv_fds(ours, 4096, 1)
             if not more:

@@ -38,8 +38,9 @@ class Supervisor:
         """Returns when the program reports or ends, or with the limit that it has passed."""
         events = select.poll()
         events.register(sys.stdin, select.POLLHUP)
-        for source in filter(None, (channel, listener)):
-            events.register(source, select.POLLIN)
+        events.register(channel, select.POLLIN)
+        if listener:
+            events.register(listener, select.POLLIN)
         due = time.monotonic() + _INTERVAL
         while True:
             ready = dict(events.poll(1000 * max(due - time.monotonic(), 0)))
@@ -98,8 +99,9 @@ def run(job: Job, launcher: Launcher) -> Failure | None:
         cleanup.callback(_remove, home)
         Path(home, "program.py").write_text(job.program, "utf-8", errors="replace")
         pid, channel, listener = launcher.start(job, home, proof)
-        for source in filter(None, (channel, listener)):
-            cleanup.callback(source.close)
+        cleanup.enter_context(channel)
+        if listener:
+            cleanup.enter_context(listener)
         try:
             overstep = Supervisor(job, home, pid).watch(channel, listener)
         finally:

@@ -31,13 +31,21 @@ def hub(repo):
 
 @pytest.fixture(scope="session")
 def outcomes():
-    """A backend's responses in the order of the requests, each of which must have exactly one."""
+    """A backend's responses in the order of the requests, each of which must have exactly one.
+
+    Replies are read by their stop strings, as the runner reads them.
+    """
+    from harness_models import Reply, read_reply
+
+    def read(request, outcome):
+        is_reply = isinstance(outcome, Reply)
+        return read_reply(outcome, request.decoding.until) if is_reply else outcome
 
     def ask(backend, requests):
         backend.check(requests)
         answered = sorted(backend.respond(requests), key=lambda pair: pair[0])
         assert [index for index, _ in answered] == list(range(len(requests)))
-        return [response for _, response in answered]
+        return [read(requests[index], outcome) for index, outcome in answered]
 
     return ask
 

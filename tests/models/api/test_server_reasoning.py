@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_config import Chat
-from harness_models import Decoding, Generate
-from harness_models.protocol.replies import ReplyReader
+from harness_models import Decoding, Generate, Reply, read_reply
 
 CHAT = Chat.of([{"role": "user", "content": "?"}])
 BOTH = pytest.mark.parametrize("name", ["local-completions", "local-chat-completions"])
@@ -175,5 +174,5 @@ def test_a_server_s_reply_is_the_one_a_local_model_gives(
     text = answer if reasoning is None else f"<think>{reasoning}</think>{answer}"
     writing(server, text)
     (reply,) = outcomes(server.backend(), [request(*until)])
-    expected = ReplyReader(tuple(until)).read(text, cut_off=False)
+    expected = read_reply(Reply(text), until)
     assert (reply.text, reply.reasoning) == (expected.text, expected.reasoning)

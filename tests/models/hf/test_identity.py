@@ -9,12 +9,18 @@ import torch
 from harness_config import ConfigError, EvaluatorConfig, ModelError
 from harness_models import BACKENDS, ScoreText
 from harness_models.replicas.backend import Replicated
+from harness_runner.storage.migration.fingerprints import old_fingerprint
 
 
 @pytest.fixture
 def fingerprint(folder, hf, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return lambda **arguments: hf(folder, dtype="float32", **arguments).identity().fingerprint
+
+
+@pytest.fixture
+def in_format_1(folder, hf, fingerprint):
+    return lambda **given: old_fingerprint(hf(folder, dtype="float32", **given).identity())
 
 
 def change_a_weight(folder):
@@ -46,6 +52,15 @@ def test_a_replacement_shows_without_any_note_of_the_earlier_weights(folder, fin
     assert fingerprint() != first
 
 
+def test_logs_and_results_beside_the_weights_are_no_part_of_the_model(folder, fingerprint):
+    first = fingerprint()
+    for name in ("log.txt", "trainer_state.json", "results_2027.json"):
+        (folder / name).write_text("{}")
+    assert fingerprint() == first
+    (folder / "merges.txt").write_text("")
+    assert fingerprint() != first
+
+
 def test_weights_are_read_once(fingerprint, monkeypatch):
     monkeypatch.setattr("time.time_ns", lambda: 2**63)  # The files were written long ago.
     first = fingerprint()
@@ -53,10 +68,10 @@ def test_weights_are_read_once(fingerprint, monkeypatch):
     assert fingerprint() == first
 
 
-def test_an_untouched_folder_has_the_fingerprint_that_0_2_0_gave(folder, fingerprint):
+def test_an_untouched_folder_has_the_fingerprint_that_0_2_0_gave(folder, in_format_1):
     stats = {file.name: [file.stat().st_size, file.stat().st_mtime_ns] for file in folder.iterdir()}
     unset = ["revision", "max_length", "max_gen_toks", "add_bos_token", "prefix_token_id", "peft"]
-    assert fingerprint()["arguments"] == {
+    assert in_format_1()["arguments"] == {
         **dict.fromkeys([*unset, "enable_thinking", "think_end_token"]),
         **dict.fromkeys(["pretrained", "tokenizer"], [str(folder.resolve()), stats]),  # noqa: RUF024
         **{"chat_template_args": {}, "trust_remote_code": False, "subfolder": "", "engine": True},
@@ -66,15 +81,15 @@ def test_an_untouched_folder_has_the_fingerprint_that_0_2_0_gave(folder, fingerp
 
 
 def test_tokenizers_whose_responses_0_2_0_got_wrong_have_another_fingerprint(
-    folder, fingerprint, make_tokenizer
+    folder, in_format_1, make_tokenizer
 ):
     def added_entries(*special, arguments=None, **how):
         library = make_tokenizer(**how)
         library.add_tokens(list(special), special_tokens=True)
         library.save_pretrained(folder)
-        return fingerprint(**arguments or {})["arguments"].keys() - usual
+        return in_format_1(**arguments or {})["arguments"].keys() - usual
 
-    usual = fingerprint()["arguments"].keys()
+    usual = in_format_1()["arguments"].keys()
     assert added_entries(adds_eos=True)
     assert added_entries("<|channel|>")
     assert added_entries("[THINK]", "[/THINK]")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_config import ConfigError, EvaluatorConfig
-from harness_models import Decoding, Generate
+from harness_models import Decoding, Generate, Reply, read_reply
 from harness_models.protocol.backend import ModelSettings
 from harness_models.protocol.replies import ReplyReader
 from harness_models.tokens.jobs import JobMaker
@@ -27,7 +27,7 @@ def replay(make_tokenizer):
         request = Generate(prompt, Decoding(until=tuple(until), max_tokens=len(tokens)))
         [job] = JobMaker(tokenizer, 1000).for_generation([request])
         ends = (end for end in range(1, len(tokens)) if job.has_stopped(tokens[:end]))
-        return job.reply(tokens[: next(ends, None)])
+        return read_reply(job.reply(tokens[: next(ends, None)]), until)
 
     return replay
 
@@ -97,7 +97,7 @@ def test_gpt_oss_after_a_prompt_that_opened_a_channel(replay):
 
 
 def test_gpt_oss_on_a_server_that_drops_special_tokens():
-    reply = ReplyReader(("\n",)).read("analysisWe add.\n7?assistantfinal42", cut_off=False)
+    reply = read_reply(Reply("analysisWe add.\n7?assistantfinal42"), ["\n"])
     assert (reply.text, reply.reasoning) == ("42", "We add.\n7?")
 
 
@@ -136,6 +136,7 @@ def test_a_closing_tag_alone_ends_reasoning(replay):
 
 
 PIECES = ["a", " b", " c", "\n", ".", "<think>", "</think>", "[/THINK]", "<m>", "<|channel|>"]
+PIECES += ["<answer>", "</answer>"]
 
 
 @settings(max_examples=500)
@@ -147,7 +148,13 @@ def test_what_follows_a_complete_reply_does_not_change_it(pieces, think_end):
     reader = ReplyReader.of(Generate("a", Decoding(until=(".", " c"))), think_end)
     starts = ("".join(pieces[:end]) for end in range(len(pieces)))
     if stopped := next(filter(reader.is_complete, starts), None):
-        assert reader.read(stopped, cut_off=False) == reader.read("".join(pieces), cut_off=True)
+        short = read_reply(reader.reply(stopped, cut_off=False), reader.until)
+        long = read_reply(reader.reply("".join(pieces), cut_off=True), reader.until)
+        assert (short.text, short.finish, short.reasoning) == (
+            long.text,
+            long.finish,
+            long.reasoning,
+        )
 
 
 def test_generation_ends_at_the_stop(replay):

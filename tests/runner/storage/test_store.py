@@ -106,7 +106,7 @@ def test_where_a_context_ends_is_part_of_the_key(tmp_path):
         writer.add(Pair("Ans", "wer \ud800"), Likelihood(float("-inf"), True))
     with closing(ResponseStore(tmp_path / "db", MODEL)) as reader:
         found = reader.find([Pair("Ans", "wer \ud800"), Pair("Answ", "er \ud800")])
-    assert found == {Pair("Ans", "wer \ud800"): Likelihood(float("-inf"), True)}
+    assert found == {"": {Pair("Ans", "wer \ud800"): Likelihood(float("-inf"), True)}}
 
 
 def test_a_response_is_saved_while_the_next_is_awaited(tmp_path, monkeypatch):
@@ -116,14 +116,15 @@ def test_a_response_is_saved_while_the_next_is_awaited(tmp_path, monkeypatch):
         writer.add(request, Reply("b"))
         with closing(ResponseStore(tmp_path / "db", MODEL)) as reader:
             looks = (threading.Event().wait(0.02) or reader.find([request]) for _ in range(500))
-            assert next(filter(None, looks)) == {request: Reply("b")}
+            assert next(filter(None, looks)) == {"": {request: Reply("b")}}
 
 
-def test_a_store_that_another_run_removed_is_no_fault(tmp_path):
+def test_a_store_that_another_run_removed_is_made_again(tmp_path):
     with closing(ResponseStore(tmp_path / "db", MODEL)) as writer:
+        writer.create()
         (tmp_path / "db").unlink()
         writer.add(Pair("a", "b"), Likelihood(-1.0, False))
-    assert not [*tmp_path.iterdir()]
+    assert ResponseStore(tmp_path / "db", MODEL).find([Pair("a", "b")])
 
 
 def sql(script):
@@ -179,13 +180,3 @@ def test_cache_requests(work):
     assert prompts("true") == built[:3]
     assert prompts("delete") == built[:3]
     assert not [*(work.path / ".cache").rglob("*.json")]
-
-
-def test_a_reply_stored_with_its_reasoning_in_the_answer_is_a_miss(tmp_path):
-    replies = [Reply("42"), Reply("maybe 7</think>42"), Reply("[THINK]maybe 7")]
-    requests = [Generate(reply.text, Decoding()) for reply in replies]
-    with closing(ResponseStore(tmp_path / "cache.db", MODEL)) as cache:
-        for request, reply in zip(requests, replies, strict=True):
-            cache.add(request, reply)
-    with closing(ResponseStore(tmp_path / "cache.db", MODEL)) as cache:
-        assert cache.find(requests) == {requests[0]: Reply("42")}

@@ -3,6 +3,7 @@
 from harness_config.chat import Chat as Chat
 from harness_config.chat import Message as Message
 from harness_config.chat import Prompt as Prompt
+from harness_config.chat import text_in as text_in
 from harness_config.config import EvaluatorConfig as EvaluatorConfig
 from harness_config.config import settings_affecting as settings_affecting
 from harness_config.environment import require_extra as require_extra
@@ -17,6 +18,7 @@ from harness_config.errors import TaskError as TaskError
 from harness_config.errors import suggest as suggest
 from harness_config.ruler import Ruler as Ruler
 from harness_config.ruler import estimate_tokens as estimate_tokens
+from harness_config.scalars import STOP_KEYS as STOP_KEYS
 from harness_config.settings import Affects as Affects
 from harness_config.text import printable as printable
 from harness_config.values import Seeds as Seeds

@@ -103,6 +103,11 @@ class EvaluatorConfig:
     max_cost: Annotated[float | None, Affects.COST] = setting(
         None, values.amount, "Stop at this spending. The same command then resumes."
     )
+    max_failed: Annotated[int | float, Affects.RESULTS] = setting(
+        0,
+        values.count_or_share,
+        "How many of a task's documents may get no response, and be wrong.",
+    )
     device: str = setting("auto", values.text, "auto, cpu, cuda, cuda:N or another torch device.")
     batch_size: int | Literal["auto"] = setting(
         "auto", values.batch_size, "The most sequences to run at once, or auto.", "-b"
@@ -116,8 +121,11 @@ class EvaluatorConfig:
     output_path: Annotated[Path | None, Affects.RESULTS] = setting(
         None, values.path, "The folder for results. An interrupted run resumes from it.", "-o"
     )
-    log_samples: bool = setting(
-        False, values.switch, "Save every prompt, reply and score under output_path.", "-s"
+    log_samples: bool | None = setting(
+        None,
+        values.switch,
+        "Save every prompt, reply and score under output_path. On by default in a paid run.",
+        "-s",
     )
     predict_only: bool = setting(
         False, values.switch, "Save the replies without scoring them. Implies log_samples.", "-x"
@@ -233,6 +241,12 @@ class EvaluatorConfig:
         """The most sequences that a backend may run at once, if the user set a bound."""
         bounds = (self.batch_size, self.max_batch_size)
         return min((bound for bound in bounds if isinstance(bound, int)), default=None)
+
+    def failures_allowed(self, documents: int) -> int:
+        """`max_failed` as a count. A task needs at least one response."""
+        is_share = isinstance(self.max_failed, float)
+        allowed = round(self.max_failed * documents, 6) if is_share else self.max_failed
+        return min(int(allowed), documents - 1)
 
     @classmethod
     def from_config(cls, path: Path | str) -> Self:

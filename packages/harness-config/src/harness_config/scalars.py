@@ -7,11 +7,11 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-_STOP_KEYS = {"stop", "stop_sequences", "stop_strings", "until"}
+STOP_KEYS = ("until", "stop", "stop_sequences", "stop_strings")
 # Values that only look like numbers: the revision 1.10 is not 1.1.
 TEXT_KEYS = frozenset(
     {"api_key", "id", "model", "name", "peft", "pretrained", "revision", "subfolder", "token"}
-    | {"include_path", "label", "task", "tasks", "tokenizer", "tokenizer_revision", *_STOP_KEYS}
+    | {"include_path", "label", "task", "tasks", "tokenizer", "tokenizer_revision", *STOP_KEYS}
 )
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "~": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
@@ -60,7 +60,7 @@ def _parse_value(key: str, typed: str) -> Any:
     quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
     if not quoted and not text.startswith(("[", "{", "(")):
         # A shell's $'\n' is a real newline, and part of a stop string.
-        return parse_scalar(typed.strip(" ") if key in _STOP_KEYS else text, key)
+        return parse_scalar(typed.strip(" ") if key in STOP_KEYS else text, key)
     with suppress(ValueError):
         return parse_literal(text)
     if text.startswith(("[", "{")):

@@ -25,6 +25,7 @@ class Affects(enum.Enum):
 
 _VALUE_NAMES: dict[Callable[[Any], Any], str] = {
     **dict.fromkeys((values.whole_number, values.count, values.limit, values.seeds), "N"),
+    values.count_or_share: "N|FRACTION",
     values.mapping: "KEY=VALUE",
     values.path: "PATH",
     values.paths: "FOLDER",

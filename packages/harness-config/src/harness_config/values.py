@@ -132,6 +132,17 @@ def limit(value: Any) -> int | float:
     raise ValueError(f"expected a count, or a fraction between 0 and 1, got {value!r}")
 
 
+def count_or_share(value: Any) -> int | float:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)? ?%", value):
+        return float(value[:-1]) / 100
+    number = parse_scalar(value) if isinstance(value, str) else value
+    if type(number) is int and number >= 0:
+        return number
+    if type(number) is float and 0 <= number < 1:
+        return number
+    raise ValueError(f"expected a count, or a share under 1 such as 0.02, got {value!r}")
+
+
 def amount(value: Any) -> float:
     number = parse_scalar(value) if isinstance(value, str) else value
     if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number < 1e12:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from harness_config import Message
+from harness_config import Message, text_in
 from harness_models.protocol.arguments import read_arguments
 from harness_models.protocol.backend import ModelIdentity, ModelSettings
-from harness_models.protocol.replies import ReplyReader
-from harness_models.protocol.requests import Generate, Likelihood, Request, Response
+from harness_models.protocol.requests import Generate, Likelihood, Reply, Request, Response
 
 
 @attrs.frozen
@@ -28,7 +27,7 @@ class DummyBackend:
         return ModelIdentity("dummy", {"backend": "dummy", "reply": self._arguments.reply})
 
     def apply_chat_template(self, messages: Sequence[Message]) -> str:
-        text = "\n".join(f"{message['role']}: {message['content']}" for message in messages)
+        text = "\n".join(f"{message['role']}: {text_in(message)}" for message in messages)
         return text if messages[-1]["role"] == "assistant" else f"{text}\nassistant:"
 
     def check(self, requests: Sequence[Request]) -> None:
@@ -37,7 +36,7 @@ class DummyBackend:
     def respond(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response]]:
         for index, request in enumerate(requests):
             if isinstance(request, Generate):
-                yield index, ReplyReader.of(request).read(self._arguments.reply, cut_off=False)
+                yield index, Reply(self._arguments.reply, is_whole=True)
             else:
                 text = "\0".join(attrs.astuple(request, recurse=False))
                 checksum = zlib.crc32(text.encode(errors="replace"))

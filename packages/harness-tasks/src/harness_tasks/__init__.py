@@ -54,6 +54,7 @@ from harness_tasks.scoring.registry import aggregation_name as aggregation_name
 from harness_tasks.scoring.registry import filter_names as filter_names
 from harness_tasks.scoring.registry import may_report as may_report
 from harness_tasks.scoring.registry import metric_names as metric_names
+from harness_tasks.scoring.roles import ROLES as ROLES
 from harness_tasks.scoring.roles import Ask as Ask
 from harness_tasks.scoring.roles import RolePrompt as RolePrompt
 from harness_tasks.scoring.roles import RoleReply as RoleReply

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from harness_config import printable
+from harness_models.protocol.requests import Bill
 from harness_models.tokens.backend import Scored
 
 # OpenAI's names, and those of Together, TGI, Mistral, Anthropic and Gemini.
@@ -22,9 +23,9 @@ class RequestError(Exception):
 class RefusedError(RequestError):
     """The server objects to something in the call."""
 
-    def __init__(self, reason: str, body: str) -> None:
+    def __init__(self, reason: str, message: str, body: str) -> None:
         super().__init__(reason)
-        self.body = body  # The whole answer, which may quote a secret.
+        self.message, self.body = message, body  # The server's words, which may quote a secret.
 
 
 @attrs.frozen(kw_only=True)
@@ -36,6 +37,11 @@ class Completion:
     cut_off: bool
     prompt_tokens: int = 0
     reply_tokens: int
+    """With those of its reasoning."""
+    limited_tokens: int = 0
+    """Those that the server holds against the length limit."""
+    max_tokens: int | None = None
+    """The limit that it had, where the server would not allow the request's."""
     by_ollama: bool = False
 
 
@@ -54,7 +60,8 @@ def read_completion(answer: Any, *, chat: bool) -> Completion:
         text, reasoning = _message(choice, cut_off) if chat else (choice["text"], None)
         if not isinstance(text, str) or not isinstance(reasoning, str | None):
             raise TypeError
-        if (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"):
+        bill = read_bill(answer)
+        if _reasoning_tokens(usage):
             reasoning = reasoning or ""
         if not text and not finish:
             raise RequestError("the server's answer has neither text nor a finish_reason")
@@ -63,10 +70,21 @@ def read_completion(answer: Any, *, chat: bool) -> Completion:
             reasoning=reasoning,
             tokens=choice.get("token_ids"),
             cut_off=cut_off,
-            prompt_tokens=_count(usage, "prompt_tokens"),
-            reply_tokens=_count(usage, "completion_tokens"),
+            prompt_tokens=bill.prompt_tokens,
+            reply_tokens=bill.reply_tokens,
+            limited_tokens=_count(usage, "completion_tokens"),
             by_ollama=answer.get("system_fingerprint") == "fp_ollama",
         )
+
+
+def read_bill(answer: Any) -> Bill:
+    """OpenAI counts reasoning among the completion's tokens. Gemini and xAI count it apart."""
+    with _expecting("a reply"):
+        usage = answer.get("usage") or {}
+        read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+        if (reasoning := _reasoning_tokens(usage)) > written:
+            written += reasoning
+        return Bill(1, read, max(written, _count(usage, "total_tokens") - read if read else 0))
 
 
 def read_scores(answer: Any, spans: Sequence[tuple[int, int]]) -> list[Scored]:
@@ -97,6 +115,11 @@ def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(map(_text_of, content))
     return _text_of(content.get("thinking", content.get("summary", content.get("text"))))
+
+
+def _reasoning_tokens(usage: Any) -> int:
+    details = usage.get("completion_tokens_details") or {}
+    return _count(details, "reasoning_tokens") or _count(usage, "reasoning_tokens")
 
 
 def _count(usage: Any, name: str) -> int:

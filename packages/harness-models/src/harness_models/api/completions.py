@@ -17,7 +17,7 @@ from harness_models.protocol.requests import Failure, Reply, Request
 from harness_models.tokens.backend import Scored, TokenBackend
 from harness_models.tokens.checkpoints import Checkpoint, find_checkpoint
 from harness_models.tokens.jobs import GenerateJob, JobMaker, ScoreJob
-from harness_models.tokens.tokenizer import Tokenizer, Tokens, tokenizer_rules
+from harness_models.tokens.tokenizer import Tokenizer, Tokens
 
 if TYPE_CHECKING:
     from harness_models.api.connection import Client
@@ -33,9 +33,8 @@ class CompletionsBackend(TokenBackend):
             server.arguments.refuse(*TOKENIZER_FILES, because="with the server's tokenizer")
 
     def identity(self) -> ModelIdentity:
-        source, truncation = self._tokenizer_source, self.settings.truncation
-        rules = tokenizer_rules(source, self._arguments)
-        return self._server.identity(tokenizer=source.version, truncation=truncation, **rules)
+        tokenizer, truncation = self._tokenizer_source.version, self.settings.truncation
+        return self._server.identity(tokenizer=tokenizer, truncation=truncation)
 
     def check(self, requests: Sequence[Request]) -> None:
         super().check(requests)

@@ -16,9 +16,10 @@ from anyio.from_thread import start_blocking_portal
 
 from harness_config import ConfigError, ModelError
 from harness_models.api.address import Address
-from harness_models.api.answers import RefusedError, RequestError, excerpt
+from harness_models.api.answers import RefusedError, RequestError, excerpt, read_bill
 from harness_models.api.arguments import ServerArguments
 from harness_models.api.http_client import StrictHTTPClient
+from harness_models.protocol.requests import Bill
 
 logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -60,8 +61,9 @@ class Connection:
 
         async def drain() -> None:
             # A client each: one shared pool costs time in the square of its connections.
-            async with self._open_api() as api:
-                client = Client(self, api, turn)
+            http = self._http_client()
+            async with self._open_api(http) as api:
+                client = Client(self, api, http, turn)
                 for index, item in waiting:
                     finished.put((index, await work(client, item)))
 
@@ -100,7 +102,7 @@ class Connection:
         """What to raise once the client's retries are spent."""
         reason, status = self.describe(error), getattr(error, "status_code", 0)
         if isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError):
-            return RefusedError(reason, error.response.text)
+            return RefusedError(reason, _reason_in(error.body), error.response.text)
         if status in (0, 403, 408) or status >= 500:
             self._faults += 1
         if (
@@ -125,9 +127,18 @@ class Connection:
             what = f"cannot be reached: {str(error.__cause__ or '') or error}"
         return f"{self._address.root} {excerpt(self._address.scrub(what))}"
 
-    def _open_api(self) -> openai.AsyncOpenAI:
+    def timeout(self, patience: float = 1) -> httpx2.Timeout:
+        seconds = self._arguments.timeout
+        return httpx2.Timeout(seconds, connect=min(seconds, 5), read=seconds * patience)
+
+    def _http_client(self) -> StrictHTTPClient:
+        # A redirect would carry the user's headers to another host.
+        return StrictHTTPClient(
+            pause_seconds=self._arguments.timeout, verify=self._tls, follow_redirects=False
+        )
+
+    def _open_api(self, http: StrictHTTPClient) -> openai.AsyncOpenAI:
         arguments, headers = self._arguments, self._address.headers
-        timeout = httpx2.Timeout(arguments.timeout, connect=min(arguments.timeout, 5))
         client = (openai.AsyncOpenAI if self._hosted else _OwnHeadersClient)(
             base_url=self._address.root,
             api_key="unused",  # Without one it would read OPENAI_API_KEY.
@@ -135,9 +146,8 @@ class Connection:
             default_headers=headers,
             default_query=self._address.query,
             max_retries=arguments.max_retries,
-            timeout=timeout,
-            # A redirect would carry the user's headers to another host.
-            http_client=StrictHTTPClient(verify=self._tls, timeout=timeout, follow_redirects=False),
+            timeout=self.timeout(),
+            http_client=http,
         )
         if isinstance(client, _OwnHeadersClient):
             client.own_headers = headers
@@ -147,8 +157,19 @@ class Connection:
 class Client:
     """Makes one call at a time. A connection has a client for each call that may be in flight."""
 
-    def __init__(self, connection: Connection, api: openai.AsyncOpenAI, turn: asyncio.Lock) -> None:
-        self._connection, self._api, self._turn = connection, api, turn
+    def __init__(
+        self,
+        connection: Connection,
+        api: openai.AsyncOpenAI,
+        http: StrictHTTPClient,
+        turn: asyncio.Lock,
+    ) -> None:
+        self._connection, self._api, self._http, self._turn = connection, api, http, turn
+
+    def take_bill(self) -> Bill:
+        """Of all its calls since the last time."""
+        bill, self._http.bill = self._http.bill, Bill()
+        return bill
 
     async def find(self, path: str) -> Any:
         try:
@@ -162,15 +183,18 @@ class Client:
             problem = self._connection.describe(error)
         raise ModelError(problem, key="model_args.base_url")
 
-    async def post(self, path: str, body: Mapping[str, Any]) -> Any:
+    async def post(self, path: str, body: Mapping[str, Any], patience: float = 1) -> Any:
+        """The answer may take `patience` times the timeout to begin."""
+        options = {"timeout": self._connection.timeout(patience)} if patience != 1 else {}
         try:
-            answer = await self._send("post", path, body)
+            answer = await self._send("post", path, body, **options)
         except openai.APIError as error:
             problem = self._connection.classify(error)
         except ValueError:
             problem = RequestError("the server's answer is not JSON")
         else:
             self._connection.note_answer()
+            self._http.bill = self._http.bill.plus(read_bill(answer))
             return answer
         raise problem  # Outside the handlers: the client's error holds the request's headers.
 

@@ -13,7 +13,7 @@ from harness_models.api.sender import ApiRequest, Sender
 from harness_models.api.server import Server
 from harness_models.protocol.arguments import refuse_unknown
 from harness_models.protocol.decoding import SETTING_NAMES
-from harness_models.protocol.replies import TAGS, THINK_START, ReplyReader
+from harness_models.protocol.replies import TAGS, read_reply, tag_left_open
 from harness_models.protocol.requests import Failure, Reply, Request, decodings_of
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _LOCAL_SETTINGS = ("bad_words", "min_tokens", "repetition_penalty", "structured_
 
 
 class Generator:
-    """Every stop string is applied here. The server is told of some only to save it work."""
+    """Tells a completions server of some stop strings, to save it work. The runner applies all."""
 
     def __init__(self, server: Server) -> None:
         self._server, self._sender = server, Sender(server)
@@ -62,24 +62,24 @@ class Generator:
                 lambda: self._sender.send(client, request.with_easy_question()),
             )
             if isinstance(outcome, Failure):
-                return outcome
-            return attrs.evolve(outcome, seconds=time.perf_counter() - started)
+                return attrs.evolve(outcome, bill=client.take_bill())
+            seconds = time.perf_counter() - started
+            return attrs.evolve(outcome, seconds=seconds, bill=client.take_bill())
 
         return self._server.map(work, requests)
 
     async def _generate(self, client: "Client", request: ApiRequest) -> Reply:
-        if eos := self._server.arguments.eos_string:
-            reader = attrs.evolve(request.reader, until=(*request.reader.until, eos))
-            request = attrs.evolve(request, reader=reader)
-        may_reason = request.reader.starts_thinking or request.reader.may_be_thinking
-        stops = request.reader.until[:_MOST_STOPS] if self._send_stops and not may_reason else ()
+        reader, eos = request.reader, self._server.arguments.eos_string
+        stops = (*reader.until, *filter(None, [eos]))[:_MOST_STOPS]
+        if not self._send_stops or reader.awaited_tag or reader.named_tag:
+            stops = ()
         completion = await self._sender.send(client, request, stops)
-        reply = await self._read(client, request, completion)
-        if reply.reasoning is not None:
+        reply = await self._reply(client, request, completion, is_whole=not stops)
+        if stops and (read := read_reply(reply, reader.until)).reasoning is not None:
             self._send_stops = False
-            if stops and not reply.text:  # The server may have met one before the answer began.
+            if not read.text:  # The server may have met one before the answer began.
                 completion = await self._sender.send(client, request)
-                reply = await self._read(client, request, completion)
+                reply = await self._reply(client, request, completion, is_whole=True)
         if not await self._truncation.was_cut(client, request, completion):
             return reply
         if self._server.settings.truncation == "error":
@@ -87,37 +87,44 @@ class Generator:
             raise RequestError(f"{kept}, and truncation is error")
         return attrs.evolve(reply, truncated=True)
 
-    async def _read(self, client: "Client", request: ApiRequest, completion: Completion) -> Reply:
-        reader, text = request.reader, completion.text
+    async def _reply(
+        self, client: "Client", request: ApiRequest, completion: Completion, *, is_whole: bool
+    ) -> Reply:
+        reader, text, cut_off = request.reader, completion.text, completion.cut_off
         if request.decode and completion.tokens:
             text = request.decode(completion.tokens)
-        if completion.reasoning is not None and reader.think_end not in text:
-            answer = reader.think_end + text if text or not completion.cut_off else ""
-            text = THINK_START + completion.reasoning + answer
-        elif self._server.chat:
-            reader = await self._chat_reader(client, request, completion)
-        elif reader.is_complete(blank := text.removesuffix(text.lstrip())):
-            text = blank  # A stop before `<think>` ends the reply, whether or not it was sent.
-        return reader.read(
+        if (eos := self._server.arguments.eos_string) and eos in text:
+            text, cut_off = text.partition(eos)[0], False
+        blank = text.removesuffix(text.lstrip())
+        if completion.reasoning is None and self._server.chat:
+            awaited = await self._tag_awaited(client, request, completion)
+            reader = attrs.evolve(reader, awaited_tag=reader.awaited_tag or awaited)
+        elif text.lstrip().startswith(tuple(TAGS)) and reader.is_complete(blank):
+            # A stop before `<think>` ends the reply, whether or not it was sent.
+            text, cut_off, is_whole = blank, False, False
+        return reader.reply(
             text,
-            cut_off=completion.cut_off,
+            cut_off=cut_off,
+            reasoning=completion.reasoning,
+            is_whole=is_whole or cut_off,
+            max_tokens=completion.max_tokens,
             prompt_tokens=completion.prompt_tokens,
             reply_tokens=completion.reply_tokens,
             truncated=request.truncated,
         )
 
-    async def _chat_reader(
+    async def _tag_awaited(
         self, client: "Client", request: ApiRequest, completion: Completion
-    ) -> ReplyReader:
-        """The request's reader, told whether the server's template opened the reasoning."""
+    ) -> str | None:
+        """The tag that closes the reasoning, if the server's template opened that."""
         reader, text = request.reader, completion.text
-        if reader.may_be_thinking:
-            opened = completion.cut_off and reader.think_end not in text
-        elif end := min((end for end in TAGS.values() if end in text), key=text.find, default=""):
-            return attrs.evolve(reader, think_end=end, starts_thinking=True)
-        else:
-            # Ollama sets reasoning apart itself, also where its template opened it.
-            in_doubt = completion.cut_off and not completion.by_ollama
-            in_doubt = in_doubt and reader.read(text, cut_off=True).reasoning is None
-            opened = in_doubt and await self._reasoning.opens_reasoning(client, request)
-        return attrs.evolve(reader, starts_thinking=True) if opened else reader
+        if reader.named_tag:
+            return reader.named_tag if completion.cut_off and reader.named_tag not in text else None
+        if closing := tag_left_open(text):
+            return closing
+        # Ollama sets reasoning apart itself, also where its template opened it.
+        if not completion.cut_off or completion.by_ollama:
+            return None
+        if read_reply(reader.reply(text, cut_off=True), ()).reasoning is not None:
+            return None
+        return await self._reasoning.tag_opened(client, request)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from harness_config import text_in
 from harness_models.api.answers import Completion, RequestError
 from harness_models.api.sender import ApiRequest, Sender
 from harness_models.api.server import Server
-from harness_models.protocol.replies import TAGS
+from harness_models.protocol.replies import TAGS, tag_left_open
 
 if TYPE_CHECKING:
     from harness_models.api.connection import Client
@@ -42,7 +43,7 @@ class TruncationProbe:
         texts, count = _texts(request), got.prompt_tokens
         if not (texts and count):
             return False
-        if got.by_ollama or self._server.card.is_ollama:
+        if got.by_ollama or self._server.is_ollama:
             # It drops whole earlier messages, and then keeps at least half a window of the rest.
             dropped = max((len(text.encode(errors="replace")) for text in texts[:-1]), default=0)
             return count + max(count, dropped) + _TEMPLATE_TOKENS >= await self._window(client)
@@ -62,7 +63,7 @@ class TruncationProbe:
 
 def _texts(request: ApiRequest) -> list[str]:
     if "messages" in request.fields:
-        return [message.get("content", "") for message in request.fields["messages"]]
+        return [text_in(message) for message in request.fields["messages"]]
     prompt = request.fields["prompt"]
     return [prompt] if isinstance(prompt, str) else []
 
@@ -72,7 +73,11 @@ def _padded(request: ApiRequest) -> ApiRequest:
     if "messages" not in request.fields:
         return request.with_fields(prompt=request.fields["prompt"] + _PADDING)
     messages: list[dict[str, Any]] = [dict(message) for message in request.fields["messages"]]
-    next(message for message in messages if message["role"] != "system")["content"] += _PADDING
+    first = next(message for message in messages if message["role"] != "system")
+    parts = isinstance(first["content"], list)
+    first["content"] = first["content"] + (
+        [{"type": "text", "text": _PADDING}] if parts else _PADDING
+    )
     return request.with_fields(messages=messages)
 
 
@@ -84,16 +89,17 @@ class ReasoningProbe:
 
     def __init__(self, server: Server, sender: Sender) -> None:
         self._server, self._sender = server, sender
-        self._verdicts: dict[str, bool] = {}
+        self._verdicts: dict[str, str | None] = {}
         self.prepare(())
 
     def prepare(self, requests: Sequence[ApiRequest]) -> None:
         """Call before each batch, since each runs in an event loop of its own."""
         self._requests, self._lock = requests, asyncio.Lock()
 
-    async def opens_reasoning(self, client: "Client", request: ApiRequest) -> bool:
+    async def tag_opened(self, client: "Client", request: ApiRequest) -> str | None:
+        """The closing tag that the template's replies await, if any."""
         if request.fields["messages"][-1]["role"] == "assistant":
-            return False  # The reply's opening is ours.
+            return None  # The reply's opening is ours.
         settings = repr(request.decoding.extra)
         async with self._lock:
             if settings not in self._verdicts:
@@ -101,7 +107,7 @@ class ReasoningProbe:
                 self._verdicts[settings] = await self._run(client, alike)
         return self._verdicts[settings]
 
-    async def _run(self, client: "Client", requests: Sequence[ApiRequest]) -> bool:
+    async def _run(self, client: "Client", requests: Sequence[ApiRequest]) -> str | None:
         window = self._server.window
         room = min(_ROOM_TO_REASON, window // 2) if window else _ROOM_TO_REASON
         easy = requests[0].with_easy_question().with_max_tokens(room)
@@ -110,7 +116,6 @@ class ReasoningProbe:
         for request in (easy, *own):
             with suppress(RequestError):
                 completion = await self._sender.send(client, request)
-                for start, end in TAGS.items():
-                    if end in completion.text:
-                        return start not in completion.text.partition(end)[0]
-        return False
+                if any(end in completion.text for end in TAGS.values()):
+                    return tag_left_open(completion.text)
+        return None

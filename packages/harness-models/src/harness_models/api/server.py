@@ -36,7 +36,6 @@ class ModelCard:
     """The checkpoints behind the served name."""
     max_model_len: int | None = None
     meta: Any = None
-    is_ollama: bool = False
 
 
 class CircuitBreaker:
@@ -100,13 +99,20 @@ class Server:
         return self.connection.map(work, items, min(bounds, default=DEFAULT_CONCURRENCY))
 
     @cached_property
-    def card(self) -> ModelCard:
+    def _cards(self) -> dict[str, Any]:
         listing = self.connection.find("models")
         try:
-            cards = {str(card["id"]): card for card in listing["data"]}
+            return {str(card["id"]): card for card in listing["data"]}
         except (TypeError, KeyError):
-            return ModelCard()
-        name = self.arguments.model
+            return {}
+
+    @cached_property
+    def is_ollama(self) -> bool:
+        return any(card.get("owned_by") == "library" for card in self._cards.values())
+
+    @cached_property
+    def card(self) -> ModelCard:
+        cards, name = self._cards, self.arguments.model
         is_vllm = any(card.get("owned_by") == "vllm" for card in cards.values())
         if name not in cards and is_vllm:
             served = excerpt(", ".join(cards))
@@ -122,7 +128,6 @@ class Server:
             tuple(dict.fromkeys(source for source in sources if isinstance(source, str))),
             length if isinstance(length, int) else None,
             card.get("meta"),
-            is_ollama=any(card.get("owned_by") == "library" for card in cards.values()),
         )
 
     @cached_property
@@ -139,7 +144,7 @@ class Server:
         fingerprint = {
             "backend": self.endpoint,
             "address": self.address.root,
-            "card": attrs.asdict(self.card, filter=attrs.filters.exclude("is_ollama")),
+            "card": attrs.asdict(self.card),
             "arguments": {k: v for k, v in arguments.items() if k not in _TRANSPORT | _PACE},
         }
         if deployment := self.address.deployment(hosted=self.hosted):

@@ -26,7 +26,7 @@ from harness_models.tokens.backend import Scored, TokenBackend
 from harness_models.tokens.checkpoints import Checkpoint
 from harness_models.tokens.jobs import GenerateJob, JobMaker, ScoreJob
 from harness_models.tokens.model_files import ModelFiles, check_vocabulary, may_lack_tokenizer
-from harness_models.tokens.tokenizer import Tokenizer, tokenizer_rules
+from harness_models.tokens.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from harness_models.hf.loading import Loader
@@ -122,7 +122,6 @@ class HFBackend(TokenBackend):
         seq2seq = bool(checkpoint.settings.get("is_encoder_decoder"))
         if arguments.backend != "default":
             seq2seq = arguments.backend == "seq2seq"
-        fingerprint |= tokenizer_rules(tokenizer, arguments, seq2seq=seq2seq)
         return ModelIdentity(
             arguments.peft or arguments.pretrained,
             {"backend": "hf", "arguments": redact(fingerprint, digests=True)},

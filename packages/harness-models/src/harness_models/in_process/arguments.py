@@ -1,6 +1,11 @@
 """The `model_args` of a function or an object."""
 
+import functools
+import hashlib
+import inspect
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -28,5 +33,25 @@ class PythonArguments:
 
     def identity(self, *, starts_afresh: bool) -> ModelIdentity:
         version = {"revision": self.revision} if self.revision else {"run": uuid.uuid4().hex}
+        if not self.revision:
+            version["code"] = hashlib.sha256(
+                repr(_definition(self.pretrained)).encode()
+            ).hexdigest()
         fingerprint = {"backend": "python", **version}
         return ModelIdentity(self.model_name, fingerprint, self.revision, starts_afresh)
+
+
+def _definition(model: Any) -> list[Any]:
+    """Its source and its fixed texts. They tell another judge from the same one in a new run."""
+    if isinstance(model, functools.partial):
+        return [*_definition(model.func), *_fixed([*model.args, *model.keywords.values()])]
+    found: list[Any] = []
+    with suppress(OSError, TypeError, ValueError):
+        found.append(inspect.getsource(model if inspect.isroutine(model) else type(model)))
+        found += _fixed(inspect.getclosurevars(model).nonlocals.values())
+    return found
+
+
+def _fixed(values: Iterable[object]) -> list[object]:
+    """A whole number may be a count of calls, and any other object may hold one."""
+    return [value for value in values if isinstance(value, str | bool)]

@@ -1,30 +1,34 @@
-"""A function from a prompt or messages to text, plain or async, called concurrently."""
+"""A function from a prompt or messages to a reply, plain or async, called concurrently."""
 
 import asyncio
+import copy
 import inspect
 import itertools
+import queue
+import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
-from anyio.from_thread import start_blocking_portal
+import attrs
 
 from harness_config import Chat, Message
 from harness_models.in_process.arguments import PythonArguments
 from harness_models.protocol.backend import ModelIdentity, OnlyGeneratesError
-from harness_models.protocol.replies import ReplyReader
+from harness_models.protocol.replies import ReplyReader, tag_left_open
 from harness_models.protocol.requests import Failure, Generate, Reply, Request
+
+_TOKEN_COUNTS = {"prompt_tokens": "prompt_tokens", "completion_tokens": "reply_tokens"}
 
 
 class FunctionBackend:
+    """Its threads are daemons, so that a call that hangs does not keep the program alive."""
+
     def __init__(self, arguments: PythonArguments, batch_limit: int | None) -> None:
         self._function = arguments.pretrained
-        self._identity = arguments.identity(starts_afresh=True)
+        self._identity = attrs.evolve(arguments.identity(starts_afresh=True), is_program=True)
         self._concurrency = min(arguments.num_concurrent, batch_limit or arguments.num_concurrent)
         # One event loop for the whole run, since an async client stays bound to its first.
-        self._at_close = ExitStack()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def identity(self) -> ModelIdentity:
@@ -40,44 +44,104 @@ class FunctionBackend:
     def respond(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply | Failure]]:
         self.check(requests)
         if self._loop is None:
-            portal = self._at_close.enter_context(start_blocking_portal())
-            self._at_close.callback(portal.call, portal.stop, True)  # Cancels what still runs.
-            self._loop = portal.call(asyncio.get_running_loop)
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=_run_until_stopped, args=[self._loop], daemon=True).start()
         waiting = enumerate(cast(Sequence[Generate], requests))
         if self._concurrency == 1:  # Then it need not be safe to call from another thread.
-            yield from ((index, self._answer(request)) for index, request in waiting)
-            return
-        pool, running = ThreadPoolExecutor(self._concurrency), dict[Any, int]()
-        try:
-            while True:
-                for index, request in itertools.islice(waiting, self._concurrency - len(running)):
-                    running[pool.submit(self._answer, request)] = index
-                if not running:
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    yield running.pop(future), future.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            return ((index, self._answer(request)) for index, request in waiting)
+        return self._in_threads(waiting, min(self._concurrency, len(requests)))
 
     def close(self) -> None:
-        self._at_close.close()
+        if loop := self._loop:
+            loop.call_soon_threadsafe(loop.stop)
         self._loop = None
+
+    def _in_threads(
+        self, waiting: Iterator[tuple[int, Generate]], threads: int
+    ) -> Iterator[tuple[int, Reply | Failure]]:
+        """A call starts only once an earlier one's outcome is taken, so few are ever lost."""
+        calls: queue.SimpleQueue[tuple[int, Generate] | None] = queue.SimpleQueue()
+        outcomes: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
+
+        def work() -> None:
+            for index, request in iter(calls.get, None):
+                try:
+                    outcomes.put((index, self._answer(request)))
+                except BaseException as error:
+                    outcomes.put((index, error))
+
+        for call in itertools.islice(waiting, threads):
+            calls.put(call)
+            threading.Thread(target=work, daemon=True).start()
+        running = threads
+        try:
+            while running:
+                index, outcome = outcomes.get()
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                yield index, outcome
+                calls.put(following := next(waiting, None))
+                running -= following is None
+        finally:
+            for _ in range(running):
+                calls.put(None)
 
     def _answer(self, request: Generate) -> Reply | Failure:
         prompt, started, name = request.prompt, time.perf_counter(), self._identity.name
-        given = [dict(m) for m in prompt.messages] if isinstance(prompt, Chat) else prompt
+        given = copy.deepcopy([*prompt.messages]) if isinstance(prompt, Chat) else prompt
         try:
-            text = self._function(given)
-            if inspect.isawaitable(text):
-                assert self._loop
-                text = asyncio.run_coroutine_threadsafe(_awaited(text), self._loop).result()
-        except Exception as error:
+            returned = self._function(given)
+            if inspect.isawaitable(returned):
+                returned = self._awaited(returned)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Also sys.exit, and pytest's skip and fail.
             return Failure(f"{name} raised {type(error).__name__}: {error}")
-        if not isinstance(text, str):
-            return Failure(f"{name} returned {type(text).__name__}, not text")
-        seconds = time.perf_counter() - started
-        return ReplyReader.of(request).read(text, cut_off=False, seconds=seconds)
+        try:
+            text, fields = _text_and_fields(returned)
+        except TypeError as error:
+            return Failure(f"{name} returned {error}")
+        reader = ReplyReader.of(request)
+        fields |= {"awaited_tag": reader.awaited_tag or tag_left_open(text), "is_whole": True}
+        return reader.reply(text, cut_off=False, seconds=time.perf_counter() - started, **fields)
+
+    def _awaited(self, awaitable: Any) -> Any:
+        async def outcome() -> tuple[Any, BaseException | None]:
+            try:
+                return await awaitable, None
+            except (SystemExit, KeyboardInterrupt) as error:  # They would end the event loop.
+                return None, error
+
+        assert self._loop
+        returned, error = asyncio.run_coroutine_threadsafe(outcome(), self._loop).result()
+        if error:
+            raise error
+        return returned
 
 
-async def _awaited(awaitable: Any) -> Any:
-    return await awaitable
+def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
+    """The runner then cancels whatever still runs."""
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        while True:
+            try:
+                return runner.get_loop().run_forever()
+            except SystemExit:  # From a task that a call started. That call still hears of it.
+                continue
+
+
+def _text_and_fields(returned: Any) -> tuple[str, dict[str, Any]]:
+    """A function returns text, or a mapping with `text`, `usage` and whatever else it likes."""
+    if isinstance(returned, str):
+        return returned, {}
+    if not isinstance(returned, Mapping):
+        raise TypeError(f"{type(returned).__name__}, not text")
+    extra = dict(returned)
+    text, usage = extra.pop("text", None), extra.pop("usage", None)
+    if not isinstance(text, str):
+        raise TypeError("a mapping without text under the key 'text'")
+    fields: dict[str, Any] = {"extra": extra}
+    for key, name in _TOKEN_COUNTS.items() if usage is not None else ():
+        fields[name] = usage.get(key) if isinstance(usage, Mapping) else getattr(usage, key, None)
+        if type(fields[name]) is not int or fields[name] < 0:
+            raise TypeError(f"a usage without a count under {key!r}")
+    return text, fields

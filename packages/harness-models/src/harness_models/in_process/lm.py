@@ -102,4 +102,4 @@ def _response(request: Request, answer: Any) -> Response:
         return Likelihood(float(answer[0]), bool(answer[1]))
     if not isinstance(answer, str):
         raise ModelError(f"generate_until gave {type(answer).__name__}, not text")
-    return ReplyReader.of(request).read(answer, cut_off=False)
+    return ReplyReader.of(request).reply(answer, cut_off=False)

@@ -46,8 +46,11 @@ class ModelIdentity:
     revision: str | None = None
     seq2seq: bool = False
     """Its replies start afresh instead of continuing the prompt."""
-    remote: bool = False
+    remote: bool = attrs.Factory(lambda self: "address" in self.fingerprint, takes_self=True)
     """Its weights may change while the fingerprint stays, so stored responses need a check."""
+    is_program: bool = False
+    """It is code that may do anything with a prompt. So its draws may differ at any temperature,
+    and only it can count its tokens."""
     pinned_args: Mapping[str, str] = attrs.field(factory=dict)
     """`model_args` that give this very model again, where a name or `auto` might give another."""
 

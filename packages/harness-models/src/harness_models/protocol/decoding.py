@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import attrs
 
-from harness_config import ConfigError
+from harness_config import STOP_KEYS, ConfigError
 
 _LENGTH_KEYS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 _NUMBER_RANGES = {"temperature": (0, 1000), "top_p": (0, 1), "min_p": (0, 1), "top_k": (-1, 2**31)}
-_STOP_KEYS = ("until", "stop", "stop_sequences", "stop_strings")
-SETTING_NAMES = (*_STOP_KEYS, "do_sample", *_LENGTH_KEYS, *_NUMBER_RANGES)
+SETTING_NAMES = (*STOP_KEYS, "do_sample", *_LENGTH_KEYS, *_NUMBER_RANGES)
 # Other programs' settings, with the values that ask for nothing but what is done here anyway.
 _ALREADY_SO = {
     **dict.fromkeys(("n", "best_of", "num_return_sequences"), (1,)),
@@ -85,7 +84,7 @@ def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         given = dict(layer)
-        if stops := [_read_stops(given.pop(key), key) for key in _STOP_KEYS if key in given]:
+        if stops := [_read_stops(given.pop(key), key) for key in STOP_KEYS if key in given]:
             given["until"] = [stop for some in stops for stop in some]
         if lengths := [given.pop(key) for key in _LENGTH_KEYS if key in given]:
             lengths.append(layers[0].get("max_gen_toks"))  # The model's default.

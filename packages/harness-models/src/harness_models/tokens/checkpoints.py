@@ -1,6 +1,7 @@
 """Which files a model's name stands for, found without importing torch or transformers."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,15 @@ from typing import Any
 import attrs
 
 from harness_config import ModelError
-from harness_models.tokens.weights import version_of
+from harness_models.tokens.weights import content_digest
 
-_WEIGHT_SUFFIXES = {".safetensors", ".bin", ".gguf"}
-_CHECKPOINT_SUFFIXES = {*_WEIGHT_SUFFIXES, ".json", ".model", ".txt", ".jinja", ".py"}
+WEIGHT_SUFFIXES = {".safetensors", ".bin", ".gguf"}
+CHECKPOINT_SUFFIXES = {*WEIGHT_SUFFIXES, ".json", ".model", ".txt", ".jinja", ".py"}
+# Logs, a trainer's state and results often lie beside the weights, and change on their own.
+_NEVER_LOADED = re.compile(
+    r"(?!.*(vocab|merges|token|dict|bpe)).*\.txt|.*results.*\.json"
+    r"|trainer_state\.json|(training_args|optimizer|scheduler)\.bin"
+)
 
 
 @attrs.frozen
@@ -86,16 +92,16 @@ def find_checkpoint(
 
 
 def _folder_version(folder: Path, *, reads_weights: bool) -> list[Any]:
-    def version(path: Path) -> Any:
+    def version(path: Path) -> str:
         try:
-            if path.is_file() and (reads_weights or path.suffix not in _WEIGHT_SUFFIXES):
-                return version_of(path)
-            return [path.stat().st_size, path.stat().st_mtime_ns]
+            return "" if path.is_dir() else content_digest(path)
         except OSError as error:
             raise _unreadable(path, error) from None
 
     home = folder.resolve()
-    names = sorted(path.name for path in home.iterdir() if path.suffix in _CHECKPOINT_SUFFIXES)
+    suffixes = CHECKPOINT_SUFFIXES if reads_weights else CHECKPOINT_SUFFIXES - WEIGHT_SUFFIXES
+    files = (path.name for path in home.iterdir() if path.suffix in suffixes)
+    names = sorted(name for name in files if not _NEVER_LOADED.fullmatch(name))
     with ThreadPoolExecutor(8) as pool:
         versions = pool.map(version, map(home.joinpath, names))
         return [str(home), dict(zip(names, versions, strict=True))]

@@ -39,8 +39,10 @@ class GenerateJob:
     reader: ReplyReader
     tokenizer: Tokenizer
     end_tokens: frozenset[int]
-    """EOS, and the stop strings that are special tokens."""
+    """EOS, and the `stop_tokens`."""
     truncated: bool = False
+    stop_tokens: frozenset[int] = frozenset()
+    """The stop strings that are special tokens, and would not end the reply anyway."""
 
     def has_stopped(self, generated: Sequence[int]) -> bool:
         """Call after each token. Only the reply's tail is decoded until a stop string shows."""
@@ -57,9 +59,12 @@ class GenerateJob:
         return self.tokenizer.decode(generated[:-1] if self._has_ended(generated) else generated)
 
     def reply(self, generated: Sequence[int], path: str = "") -> Reply:
-        return self.reader.read(
-            self.text_of(generated),
-            cut_off=not self._has_ended(generated) and len(generated) >= self.decoding.max_tokens,
+        text, has_ended = self.text_of(generated), self._has_ended(generated)
+        is_stop_token = has_ended and generated[-1] in self.stop_tokens
+        return self.reader.reply(
+            text,
+            cut_off=not has_ended and len(generated) >= self.decoding.max_tokens,
+            is_whole=not (is_stop_token or self.reader.is_complete(text)),
             prompt_tokens=len(self.prompt),
             reply_tokens=len(generated),
             truncated=self.truncated,
@@ -93,7 +98,8 @@ class JobMaker:
     def for_generation(self, requests: Sequence[Generate]) -> list[GenerateJob]:
         tokenizer = self.tokenizer
         decodings = {d: d.for_engine() for d in {request.decoding for request in requests}}
-        ends = {decoding: self._end_tokens(decoding) for decoding in decodings.values()}
+        ends = frozenset({*self.end_tokens, tokenizer.library.eos_token_id} - {None})
+        stops = {decoding: self._special_stops(decoding) - ends for decoding in decodings.values()}
         prompts = tokenizer.encode([str(r.prompt) for r in requests], closed=self.seq2seq)
         jobs = []
         for request, prompt in zip(requests, prompts, strict=True):
@@ -103,8 +109,8 @@ class JobMaker:
             room = self.window if self.seq2seq else self.window - decoding.max_tokens
             kept = prompt[-room:] if len(prompt) else self._after_prefix(prompt)
             reader = ReplyReader.of(request, tokenizer.think_end)
-            cut = len(prompt) > room
-            jobs.append(GenerateJob(kept, decoding, seed, reader, tokenizer, ends[decoding], cut))
+            own, cut = stops[decoding], len(prompt) > room
+            jobs.append(GenerateJob(kept, decoding, seed, reader, tokenizer, ends | own, cut, own))
         return jobs
 
     def for_continuations(self, requests: Sequence[ScoreContinuation]) -> list[ScoreJob]:
@@ -150,10 +156,9 @@ class JobMaker:
             return tokens
         return np.insert(tokens, 0, self.tokenizer.prefix)
 
-    def _end_tokens(self, decoding: Decoding) -> frozenset[int]:
-        stops = map(self.tokenizer.special.get, decoding.until)
-        ends = {*self.end_tokens, self.tokenizer.library.eos_token_id, *stops}
-        return frozenset(token for token in ends if token is not None)
+    def _special_stops(self, decoding: Decoding) -> frozenset[int]:
+        special = self.tokenizer.special
+        return frozenset(special[stop] for stop in decoding.until if stop in special)
 
 
 def shared_length(first: Tokens, second: Tokens) -> int:

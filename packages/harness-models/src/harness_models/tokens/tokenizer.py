@@ -1,9 +1,7 @@
 """Text to tokens and back, the same for every backend: BOS, special tokens, chat templates."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence, Sized
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +10,14 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from harness_config import ConfigError, HarnessError, Message, ModelError
+from harness_config import ConfigError, HarnessError, Message, ModelError, text_in
 from harness_models.protocol.backend import ModelSettings
 from harness_models.protocol.decoding import template_kwargs_in
-from harness_models.protocol.replies import CHANNEL, CHANNEL_TOKENS, TAGS, THINK_END
+from harness_models.protocol.replies import CHANNEL, CHANNEL_TOKENS, TAGS
 from harness_models.tokens.checkpoints import Checkpoint
 
 Tokens = NDArray[np.int32]
 _TEXTS_AT_ONCE = 256  # The library holds about 100 bytes a token until it returns.
-_APPENDS_EOS = re.compile(r'"add_eos_token":\s*true|"tokenizer_class":\s*"(ByT5|T5|Bert)')
-_TAG_TOKENS = [f'"{tag}"' for tag in (CHANNEL, *TAGS.values()) if tag != THINK_END]
 
 
 @attrs.frozen(kw_only=True)
@@ -83,7 +79,7 @@ class Tokenizer:
                 self.library = AutoTokenizer.from_pretrained(source, trust_remote_code=trust, **how)
         # From a folder without its files, transformers makes one of special tokens and a space.
         library = self.library
-        if isinstance(library, Sized) and len(library) <= len(library.added_tokens_decoder) + 1:
+        if hasattr(library, "__len__") and len(library) <= len(library.added_tokens_decoder) + 1:
             problem = "holds no tokenizer; name the one that the model was trained with"
             raise ModelError(f"{library.name_or_path} {problem}", key="model_args.tokenizer")
 
@@ -168,7 +164,7 @@ class Tokenizer:
                 raise ConfigError(problem, key="apply_chat_template") from None
             # Some templates have no system role. Its text then opens the first user turn.
             system, first, *rest = messages
-            opening = f"{system['content'].rstrip()}\n\n{first['content']}"
+            opening = f"{text_in(system).rstrip()}\n\n{text_in(first)}"
             return self.apply_chat_template([{**first, "content": opening}, *rest])
         return prompt
 
@@ -186,38 +182,3 @@ class Tokenizer:
             has = f"only the chat templates {', '.join(named)}" if named else "no chat template"
             raise ConfigError(f"{self.library.name_or_path} has {has}", key="apply_chat_template")
         return named[name]
-
-
-def tokenizer_rules(
-    source: object, arguments: TokenArguments, *, seq2seq: bool = False
-) -> dict[str, bool]:
-    """Entries for the fingerprint: which of `Tokenizer`'s rules for unusual tokenizers apply.
-
-    The files alone tell, since a fingerprint must not import transformers.
-    """
-    if not isinstance(source, Checkpoint):
-        return {}
-    settings, definition = map(source.text_of, ("tokenizer_config.json", "tokenizer.json"))
-    appends = bool(_APPENDS_EOS.search(settings)) or _appends(_post_processor(definition))
-    rules = {
-        "drops_appended_eos": appends and not seq2seq and arguments.add_bos_token is not False,
-        "reads_think_tags": any(tag in settings or tag in definition for tag in _TAG_TOKENS),
-    }
-    return {name: True for name, applies in rules.items() if applies}
-
-
-def _post_processor(definition: str) -> Any:
-    """Only this entry is parsed, since the vocabulary takes up to a second."""
-    with suppress(ValueError):
-        entry = definition.partition('"post_processor":')[2].lstrip()
-        return json.JSONDecoder().raw_decode(entry)[0]
-    return None
-
-
-def _appends(processor: Any) -> bool:
-    match processor:
-        case {"processors": steps}:
-            return any(map(_appends, steps))
-        case {"single": [*_, {"SpecialToken": _}]} | {"sep": _}:
-            return True
-    return False

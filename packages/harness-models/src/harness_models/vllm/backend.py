@@ -18,7 +18,7 @@ from harness_models.tokens.backend import Scored, TokenBackend
 from harness_models.tokens.checkpoints import Checkpoint
 from harness_models.tokens.jobs import GenerateJob, JobMaker, ScoreJob
 from harness_models.tokens.model_files import ModelFiles, check_vocabulary, may_lack_tokenizer
-from harness_models.tokens.tokenizer import Tokenizer, tokenizer_rules
+from harness_models.tokens.tokenizer import Tokenizer
 from harness_models.vllm.arguments import read_vllm_arguments
 
 if TYPE_CHECKING:
@@ -55,7 +55,6 @@ class VLLMBackend(TokenBackend):
             # It also tells a CPU build, on which `dtype: auto` means something else.
             "vllm": {name: importlib.metadata.version(name) for name in builds},
         }
-        fingerprint |= tokenizer_rules(self._tokenizer_source, arguments)
         return ModelIdentity(
             arguments.lora_local_path or arguments.pretrained,
             {"backend": "vllm", "arguments": redact(fingerprint, digests=True)},

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from harness_config import EvaluatorConfig, Ruler, estimate_tokens
-from harness_models import Decoding, Generate
+from harness_models import Decoding, Generate, estimate_prompt_tokens
 from harness_runner.display.notes import money
-from harness_runner.evaluation.asking import judging
-from harness_runner.evaluation.asking.replies import generation_layers
-from harness_runner.evaluation.asking.spending import prompt_tokens
+from harness_runner.evaluation.asking import roles
+from harness_runner.evaluation.asking.generation import generation_layers
 from harness_runner.results.costs import price_of
 from harness_tasks import Example, GenerationQuery, Registry, Task, role_prompts
 
@@ -23,11 +22,11 @@ class Estimate:
         layers = generation_layers(spec, config, bool(config.apply_chat_template), Ruler)
         decoding = Decoding.from_kwargs(*layers) if spec.kind.generates else Decoding()
         draws = spec.repeats if decoding.temperature else 1
-        judgement = config.judge_model_args.get("max_gen_toks") or judging.REPLY_TOKENS
+        judgement = config.judge_model_args.get("max_gen_toks") or roles.REPLY_TOKENS
         for example in examples:
             for query in example.queries:
                 if isinstance(query, GenerationQuery):
-                    read = prompt_tokens(Generate(query.prompt, decoding))
+                    read = estimate_prompt_tokens(Generate(query.prompt, decoding))
                     self._model.update(
                         requests=draws, read=draws * read, written=draws * decoding.max_tokens
                     )

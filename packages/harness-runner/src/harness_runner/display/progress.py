@@ -10,12 +10,20 @@ from contextlib import contextmanager
 import attrs
 from tqdm import tqdm
 
-from harness_models import Failure, Generate, Reply, Request, Response, ScoreText
+from harness_config import estimate_tokens, printable
+from harness_models import (
+    Failure,
+    Generate,
+    Reply,
+    Request,
+    Response,
+    ScoreContinuation,
+    estimate_prompt_tokens,
+)
 
 SECONDS_BETWEEN_LOG_LINES = 14.0
 _SECONDS_BETWEEN_DRAWS = 0.25
 _NARROWEST_LINE = 50
-_LETTERS_PER_TOKEN = 4
 _READ_PER_WRITTEN = 10  # About how many tokens a model reads in the time that it writes one.
 _FIRST_GUESS = 128  # Tokens in a reply.
 
@@ -57,7 +65,7 @@ class ProgressLine:
     def plan(self, job: str, requests: Sequence[Request]) -> None:
         if requests:
             first, some = requests[0], requests[:: len(requests) // 200 + 1]
-            reading = sum(map(_letters, some)) / len(some) / _LETTERS_PER_TOKEN
+            reading = sum(map(_tokens_read, some)) / len(some)
             writing = first.decoding.max_tokens if isinstance(first, Generate) else 0
             self._jobs[job] = _Job(len(requests), reading, writing)
         else:
@@ -67,7 +75,7 @@ class ProgressLine:
         one, self._is_answering = self._jobs[job], True
         one.answered += 1
         if isinstance(outcome, Reply):
-            one.written += outcome.reply_tokens or len(outcome.text) // _LETTERS_PER_TOKEN
+            one.written += outcome.reply_tokens or estimate_tokens(outcome.text)
 
     def finished(self, job: str) -> None:
         self._finished += 1
@@ -104,7 +112,8 @@ class ProgressLine:
         if done and left:
             seconds = (self._busy_seconds + now - self._busy_since) * left / done
             parts += [f"{done / (done + left):.0%}", f"about {tqdm.format_interval(seconds)} left"]
-        return f"[{tqdm.format_interval(now - self._started)}] {', '.join(parts)}: {activity}"
+        elapsed = tqdm.format_interval(now - self._started)
+        return f"[{elapsed}] {', '.join(parts)}: {printable(activity)}"
 
     def _log(self, activity: str, ended: threading.Event) -> None:
         lead = "\n" if self._margin() else ""
@@ -132,9 +141,7 @@ class ProgressLine:
             print(frame.format(""), end="", file=sys.stderr, flush=True)
 
 
-def _letters(request: Request) -> int:
-    if isinstance(request, Generate):
-        return len(str(request.prompt))
-    if isinstance(request, ScoreText):
-        return len(request.text)
-    return len(request.context) // 4 + len(request.continuation)  # Its choices share a context.
+def _tokens_read(request: Request) -> int:
+    if isinstance(request, ScoreContinuation):  # Its choices share a context.
+        return estimate_tokens(request.context) // 4 + estimate_tokens(request.continuation)
+    return estimate_prompt_tokens(request)

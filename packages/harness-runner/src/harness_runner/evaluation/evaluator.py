@@ -1,22 +1,24 @@
 """One prepared task on its way: batches of documents are asked and scored, then summed up."""
 
+import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 
 import attrs
 
 from harness_config import EvaluatorConfig, HarnessError, TaskError
-from harness_runner.evaluation.asking.judging import Judging
-from harness_runner.evaluation.asking.model import UnansweredError
-from harness_runner.evaluation.asking.spending import costs_of
+from harness_models import Generate, Likelihood, Reply, Request, Response
+from harness_runner.evaluation.asking.asker import Asker
+from harness_runner.evaluation.asking.jobs import Job
 from harness_runner.evaluation.preparing import PreparedTask
+from harness_runner.evaluation.reading import Reading
 from harness_runner.garbage import few_collections
 from harness_runner.results.grading import scored_samples, summarized
 from harness_runner.results.outcome import Counts, Sample, TaskResult
-from harness_tasks import Registry, Scorer
+from harness_tasks import Scorer
 
 _FAILURES_SHOWN = 3
 
@@ -25,22 +27,12 @@ class Evaluator:
     """A fault in the task's own requests or scorer fails the task. Any other raises."""
 
     def __init__(
-        self,
-        task: PreparedTask,
-        config: EvaluatorConfig,
-        registry: Registry,
-        judging: Judging | None,
+        self, task: PreparedTask, asker: Asker, job: Job, scorer: Scorer, config: EvaluatorConfig
     ) -> None:
-        self._task, self._config = task, config
-        self._meters = {"model": task.model.meter} | ({"judge": judging.meter} if judging else {})
-        iterations, starts_new_turn = config.bootstrap_iters, task.outline.starts_new_turn
-        self._scorer = Scorer(
-            task.spec,
-            registry,
-            bootstrap_iters=iterations,
-            starts_new_turn=starts_new_turn,
-            roles={"judge": judging.ask} if judging else {},
-        )
+        self._task, self._asker, self._job = task, asker, job
+        self._scorer, self._config = scorer, config
+        self._reading = Reading(task.outline)
+        self._may_fail = config.failures_allowed(len(task.examples))
         self._samples: dict[int, Sample] = {}
         self._cached = 0
         self._seconds = defaultdict(float, task.outline.seconds)
@@ -62,8 +54,6 @@ class Evaluator:
                 with self._timing("score"), few_collections():
                     samples = scored_samples(self._scorer, samples, self._config.seed)
                 self._samples.update(zip(batch, samples, strict=True))
-        except UnansweredError as error:
-            self._fault, self._samples = self._naming_documents(error), {}
         except TaskError as error:
             self._fault = error
 
@@ -91,31 +81,58 @@ class Evaluator:
             self._fault = error
         if not result.scores:
             result = attrs.evolve(result, counts=Counts.of(samples, self._cached))
-        result = attrs.evolve(result, seconds=dict(self._seconds), costs=costs_of(self._meters))
+        result = _with_server_limit(attrs.evolve(result, seconds=dict(self._seconds)))
         return failed(result, self._fault, self._config) if self._fault else result
 
     def _ask(self, batch: Sequence[int]) -> list[Sample]:
-        task = self._task
+        task, job = self._task, self._job
         requests = list(chain.from_iterable(chain.from_iterable(task.requests[i] for i in batch)))
-        find = task.model.ask(requests).__getitem__
-        if stored := task.model.stored:
-            self._cached += sum(request in stored for request in requests)
-        return [
-            Sample(task.examples[i], tuple([tuple(map(find, draws)) for draws in task.requests[i]]))
-            for i in batch
-        ]
+        self._asker.ask(job, requests, goes_on=lambda: len(self._failures()) <= self._may_fail)
+        if len(failures := self._failures()) > self._may_fail:
+            self._samples = {}
+            raise self._too_many(failures)
+        if job.stored:
+            self._cached += sum(request in job.stored for request in requests)
+        return [self._sample(position) for position in batch]
 
-    def _naming_documents(self, error: UnansweredError) -> HarnessError:
-        reasons = {
-            example.doc_id: error.failures[request].reason
+    def _sample(self, position: int) -> Sample:
+        example, outcomes = self._task.examples[position], self._job.outcomes
+
+        def response(request: Request) -> Response:
+            outcome = outcomes[request]
+            if isinstance(outcome, Likelihood):
+                return outcome
+            if isinstance(outcome, Reply):
+                return self._reading.of(example, outcome)
+            assert outcome
+            return _in_place_of(request, self._config.scrub(outcome.reason))
+
+        by_query = self._task.requests[position]
+        return Sample(example, tuple([tuple(map(response, draws)) for draws in by_query]))
+
+    def _failures(self) -> dict[int, str]:
+        """By document, why one of its requests got no answer."""
+        if not (reasons := self._job.failures):
+            return {}
+        return {
+            example.doc_id: reasons[request]
             for example, requests in zip(self._task.examples, self._task.requests, strict=True)
             for request in chain.from_iterable(requests)
-            if request in error.failures
+            if request in reasons
         }
-        lines = [f"document {i}: {reason}" for i, reason in [*reasons.items()][:_FAILURES_SHOWN]]
-        if len(reasons) > len(lines):
-            lines.append(f"and {len(reasons) - len(lines)} more documents")
-        return HarnessError("\n  ".join([error.problem, *lines]), key=self._task.spec.name)
+
+    def _too_many(self, failures: Mapping[int, str]) -> TaskError:
+        job = self._job
+        asked = len(job.outcomes) - len(job.stored)
+        lines = [f"document {i}: {reason}" for i, reason in [*failures.items()][:_FAILURES_SHOWN]]
+        if len(failures) > len(lines):
+            lines.append(f"and {len(failures) - len(lines)} more documents")
+        if len(failures) < len(self._task.examples):
+            lines.append(
+                f"To count such documents as wrong, raise max_failed from {self._may_fail}."
+            )
+        problem = f"{len(job.failures)} of {asked} requests got no answer"
+        return TaskError("\n  ".join([problem, *lines]), key=self._task.spec.name)
 
     @contextmanager
     def _timing(self, step: str) -> Iterator[None]:
@@ -126,3 +143,23 @@ class Evaluator:
 
 def failed(result: TaskResult, error: HarnessError, config: EvaluatorConfig) -> TaskResult:
     return attrs.evolve(result, status="failed", reason=config.scrub(str(error)))
+
+
+def _in_place_of(request: Request, reason: str) -> Response:
+    if isinstance(request, Generate):
+        return Reply("", failure=reason, is_whole=True)
+    return Likelihood(-math.inf, greedy=False, failure=reason)
+
+
+def _with_server_limit(result: TaskResult) -> TaskResult:
+    if result.max_reply_tokens is None:
+        return result
+    replies = (reply for sample in result.samples for reply in sample.responses[0])
+    limits = {
+        reply.max_tokens for reply in replies if isinstance(reply, Reply) and reply.max_tokens
+    }
+    if not limits:
+        return result
+    wanted, limit = result.max_reply_tokens, min(limits)
+    note = f"the server refuses max_gen_toks {wanted}, so the limit was {limit}, which it names."
+    return attrs.evolve(result, max_reply_tokens=limit, notes=(*result.notes, note))

@@ -1,4 +1,4 @@
-"""All that comes before inference: a task's examples, its requests and what is already stored."""
+"""All that comes before inference: a task's examples, its requests, and where to keep responses."""
 
 import hashlib
 import logging
@@ -6,36 +6,33 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import attrs
 
-from harness_config import ConfigError, EvaluatorConfig, Ruler
+from harness_config import ConfigError, EvaluatorConfig
 from harness_config.secrets import redact
 from harness_models import (
-    Backend,
     Decoding,
     Generate,
-    ModelIdentity,
     OnlyGeneratesError,
     Request,
     ScoreContinuation,
     ScoreText,
-    ruler_of,
 )
-from harness_runner.evaluation.asking.model import StoredModel, Watcher
-from harness_runner.evaluation.asking.replies import generation_layers
-from harness_runner.evaluation.asking.spending import Budget, Meter
+from harness_runner.evaluation.asking.asker import Asker
+from harness_runner.evaluation.asking.generation import generation_layers
+from harness_runner.evaluation.asking.spending import Budget
 from harness_runner.results.outcome import TaskResult
 from harness_runner.storage import prompt_cache
 from harness_runner.storage.files import RunFiles
-from harness_runner.storage.responses import ResponseStore, digest_of
+from harness_runner.storage.migration.responses import rename_resume_file
+from harness_runner.storage.responses import digest_of
 from harness_tasks import (
     ContinuationQuery,
     Example,
+    Query,
     Registry,
     Task,
     TaskSpec,
@@ -55,14 +52,15 @@ logger = logging.getLogger(__name__)
 
 @attrs.frozen
 class PreparedTask:
-    """All that can go wrong before inference has been tried."""
+    """A task whose prompts are built, and which only waits for the model."""
 
     spec: TaskSpec
     outline: TaskResult
     """Its result, as yet without samples or scores."""
     examples: Sequence[Example]
     requests: Sequence[Requests]
-    model: StoredModel
+    store_file: Path | None
+    """The cache, or else the file from which an interrupted run resumes."""
 
 
 @attrs.frozen
@@ -76,48 +74,33 @@ class Shared:
 
 class Preparer:
     def __init__(
-        self, config: EvaluatorConfig, registry: Registry, backend: Backend, shared: Shared
+        self, config: EvaluatorConfig, registry: Registry, model: Asker, shared: Shared
     ) -> None:
-        self._config, self._registry, self._backend = config, registry, backend
-        self._shared = shared
+        self._config, self._registry, self._model, self._shared = config, registry, model, shared
         unseeded = config.seed.torch is None
         self._seed = random.SystemRandom().getrandbits(32) if unseeded else config.seed.torch or 0
         self._warned: set[str] = set()
 
-    @cached_property
-    def identity(self) -> ModelIdentity:
-        return self._backend.identity()
-
-    def prepare(self, spec: TaskSpec, watcher: Watcher) -> PreparedTask:
-        started, fitting = time.perf_counter(), WindowFitting(self._ruler)
+    def prepare(self, spec: TaskSpec) -> PreparedTask:
+        started, fitting = time.perf_counter(), WindowFitting(self._model.ruler)
         with seeded(self._config.seed):
             task, examples = self._load(spec, fitting)
-        config, decoding = task.config, None
-        outline = self._outline(task, examples, fitting.notes)
-        if spec.output_type == "generate_until":
-            with _blaming(spec):
-                layers = generation_layers(spec, config, outline.starts_new_turn, self._ruler)
+        outline, decoding = self._outline(task, examples, fitting.notes), None
+        if spec.kind.generates:
+            with blaming(spec):
+                layers = generation_layers(
+                    spec, task.config, outline.starts_new_turn, self._model.ruler
+                )
                 decoding = Decoding.from_kwargs(*layers)
             outline = _with_generation(outline, layers, decoding)
         self._warn(task, examples)
         requests = [self._requests(spec, example, decoding) for example in examples]
-        distinct = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(requests))))
-        with _blaming(spec):
-            model = StoredModel(
-                self._backend,
-                self.identity,
-                distinct,
-                job=spec.name,
-                file=self._store_file(spec, outline, decoding),
-                meter=Meter(self._shared.budget, config.prices),
-                policy=config.stored_responses,
-                watcher=watcher,
-            )
-        outline = attrs.evolve(outline, seconds={"prepare": time.perf_counter() - started})
-        return PreparedTask(spec, outline, examples, requests, model)
-
-    def _ruler(self) -> Ruler:
-        return ruler_of(self._backend)
+        outline = attrs.evolve(
+            outline,
+            draws_differ=len(set(requests[0][0])) == spec.repeats,
+            seconds={"prepare": time.perf_counter() - started},
+        )
+        return PreparedTask(spec, outline, examples, requests, self._store_file(outline, decoding))
 
     def _load(self, spec: TaskSpec, fitting: WindowFitting) -> tuple[Task, Sequence[Example]]:
         config, kept = self._config, self._shared.prompts
@@ -128,33 +111,40 @@ class Preparer:
         if spec.name not in kept or kept[spec.name][0] != inputs:
             kept[spec.name] = inputs, load_task(spec, config, self._registry), None
         _, task, examples = kept[spec.name]
-        task.config = task.spec.configured(config)  # It names this run's model.
+        task = task.with_config(config)  # It names this run's model.
         examples = examples or self._examples(task)
         kept[spec.name] = inputs, task, None if config.apply_chat_template else examples
         return task, examples
 
     def _requests(self, spec: TaskSpec, example: Example, decoding: Decoding | None) -> Requests:
-        first = example.queries[0]
-        if isinstance(first, TextQuery):
-            return [[ScoreText(first.text)] * spec.repeats]
-        if isinstance(first, ContinuationQuery):
-            pairs = cast(Sequence[ContinuationQuery], example.queries)
-            return [[ScoreContinuation(*pair)] * spec.repeats for pair in pairs]
-        assert decoding
-        if not decoding.temperature:
-            return [[Generate(first.prompt, decoding)] * spec.repeats]
-        draws = (f"{self._seed}/{spec.name}/{example.doc_id}/{n}" for n in range(spec.repeats))
-        seeds = (int(hashlib.sha256(draw.encode()).hexdigest(), 16) % 2**31 for draw in draws)
-        return [[Generate(first.prompt, decoding, seed) for seed in seeds]]
+        def draws(query: Query) -> list[Request]:
+            if isinstance(query, ContinuationQuery):
+                return [ScoreContinuation(*query)] * spec.repeats
+            if isinstance(query, TextQuery):
+                return [ScoreText(query.text)] * spec.repeats
+            assert decoding
+            seeds = (self._seed_of(spec, example, n, decoding) for n in range(spec.repeats))
+            return [Generate(query.prompt, decoding, seed) for seed in seeds]
+
+        return [draws(query) for query in example.queries]
+
+    def _seed_of(
+        self, spec: TaskSpec, example: Example, draw: int, decoding: Decoding
+    ) -> int | None:
+        """None for all the draws that cannot differ, so that they are one request."""
+        if decoding.temperature:
+            name = f"{self._seed}/{spec.name}/{example.doc_id}/{draw}"
+            return int(hashlib.sha256(name.encode()).hexdigest(), 16) % 2**31
+        return draw if draw and self._model.identity.is_program else None
 
     def _examples(self, task: Task) -> Sequence[Example]:
         config = task.config
-        template = self._backend.apply_chat_template if config.apply_chat_template else None
+        template = self._model.backend.apply_chat_template if config.apply_chat_template else None
         if config.check_integrity:
             task.examples(template, every=True)
         if config.cache_requests == "false":
             return task.examples(template)
-        fingerprint = self.identity.fingerprint if template else None
+        fingerprint = self._model.identity.fingerprint if template else None
         return prompt_cache.examples(task, config, template, fingerprint)
 
     def _warn(self, task: Task, examples: Sequence[Example]) -> None:
@@ -185,24 +175,21 @@ class Preparer:
             data_hash=task.data_hash,
             scoring_hashes=scoring_hashes(spec, self._registry),
             prompts_hash=_prompts_hash(examples),
-            starts_new_turn=bool(config.apply_chat_template) or self.identity.seq2seq,
+            starts_new_turn=bool(config.apply_chat_template) or self._model.identity.seq2seq,
             notes=(*notes, *task.notes(examples)),
         )
 
-    def _store_file(
-        self, spec: TaskSpec, outline: TaskResult, decoding: Decoding | None
-    ) -> Path | None:
-        output = self._config.output_path
-        if file := cache_file(self._config):
-            if not file.exists():  # Making it now shows that it can be made.
-                ResponseStore(file, self.identity).close()
-            return file
-        if not output:
-            return None
+    def _store_file(self, outline: TaskResult, decoding: Decoding | None) -> Path | None:
+        output, model = self._config.output_path, self._model.identity
+        if self._config.use_cache or not output:
+            return cache_file(self._config)
         # Named after the work, so that another run into this folder does not remove it.
         asked = [outline.prompts_hash, decoding and attrs.asdict(decoding), self._seed]
-        work = digest_of([self.identity.fingerprint, *asked]).hexdigest()[:12]
-        return RunFiles.of(output, self.identity.name).resume_file(spec.name, work)
+        work = digest_of([model.fingerprint, *asked]).hexdigest()[:12]
+        file = RunFiles.of(output, model.name).resume_file(outline.name, work)
+        if not file.exists():
+            rename_resume_file(file, model, asked)
+        return file
 
 
 def cache_file(config: EvaluatorConfig) -> Path | None:
@@ -221,17 +208,19 @@ def _with_generation(
 
 
 @contextmanager
-def _blaming(spec: TaskSpec) -> Iterator[None]:
+def blaming(spec: TaskSpec) -> Iterator[None]:
     """Say which task a refused generation setting belongs to."""
     try:
         yield
     except OnlyGeneratesError as error:
         what = f"{spec.name} is scored by log-likelihood, which this model lacks: {error.problem}"
-        if spec.output_type == "multiple_choice" and not spec.process_results:
+        if spec.kind.has_choices and not spec.process_results:
             what += f". To ask for a letter, name it {spec.name}@generate; a group takes that too"
         raise ConfigError(what, key="model") from None
     except ConfigError as error:
-        if error.key and not error.key.startswith(("model", "device", "apply_chat_template")):
+        if error.key and not error.key.startswith(
+            ("model", "device", "apply_chat_template", "prices")
+        ):
             error.problem += f" (task {spec.name})"
         raise
 

@@ -17,8 +17,9 @@ from harness_runner.results.runs import RunResults, RunStatus
 from harness_runner.storage import prompt_cache, published
 from harness_runner.storage.files import RunFiles, check_writable, write_atomically
 from harness_runner.storage.loading import newest_in
+from harness_runner.storage.objects import to_builtin
 from harness_runner.storage.results_file import to_mapping
-from harness_runner.storage.samples_file import to_builtin, to_lines
+from harness_runner.storage.samples_file import to_lines
 from harness_tasks import Group
 
 # Each save holds every task so far, so only saves that grow apart cost in proportion to the tasks.
@@ -36,6 +37,12 @@ class Finished:
     model: ModelInfo
     resume_file: Path | None = None
     """Removed once the run has ended and is saved, unless a rerun needs it."""
+    is_paid: bool = False
+    """Its responses may have cost money, so its samples are saved unless the user declines."""
+
+    def saves_samples(self, config: EvaluatorConfig) -> bool:
+        is_wanted = self.is_paid if config.log_samples is None else config.log_samples
+        return bool(is_wanted and config.output_path)
 
 
 class Recorder:
@@ -78,7 +85,8 @@ class Recorder:
             self._resume_files[result.name] = finished.resume_file
         if (files := self._files) is None:
             return
-        self._unsaved.append(result)
+        if result.samples and finished.saves_samples(self._config):
+            self._unsaved.append(result)
         if self._earlier and self._repeats(result, self._earlier):
             return
         self._write_samples(files)
@@ -125,11 +133,13 @@ class Recorder:
         file = run.files[0] if self._config.label and self._files and self._sinks else None
         served = published.sinks_with(file) if file else set()
         names = [getattr(sink, "__name__", type(sink).__name__) for sink in self._sinks]
+        unshared = () if self._config.log_samples else self._sample_files
+        shared = attrs.evolve(run, files=tuple(f for f in run.files if f not in unshared))
         failed, notices = set(), []
         for name, sink in zip(names, self._sinks, strict=True):
             try:
                 if name not in served:
-                    sink(run)
+                    sink(shared)
             except Exception as error:
                 kind = "" if isinstance(error, HarnessError) else f"{type(error).__name__}: "
                 notices.append(self._config.scrub(f"{name} failed: {kind}{error}"))
@@ -141,19 +151,18 @@ class Recorder:
     def _write_samples(self, files: RunFiles) -> None:
         self._earlier = None
         while self._unsaved:
-            if (result := self._unsaved.pop(0)).samples and self._config.log_samples:
-                file = files.samples_file(result.name, self._stamp)
-                write_atomically(file, to_lines(result))
-                self._sample_files.append(file)
+            result = self._unsaved.pop(0)
+            file = files.samples_file(result.name, self._stamp)
+            write_atomically(file, to_lines(result))
+            self._sample_files.append(file)
 
     def _repeats(self, result: TaskResult, earlier: RunResults) -> bool:
         def facts(task: TaskResult) -> tuple[object, ...]:
             return task.status, task.scores, task.prompts_hash, task.scoring_hashes, task.verdict
 
         before = earlier.tasks.get(result.name)
-        is_whole = (
-            earlier.status == "complete" and earlier.config.log_samples >= self._config.log_samples
-        )
+        has_samples = earlier.config.log_samples or not self._config.log_samples
+        is_whole = earlier.status == "complete" and has_samples
         return bool(is_whole and before and not result.costs and facts(before) == facts(result))
 
     @property

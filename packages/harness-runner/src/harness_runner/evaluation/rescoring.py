@@ -16,6 +16,7 @@ from harness_config import (
 )
 from harness_config.entries import pattern_of
 from harness_config.secrets import redact
+from harness_runner.evaluation.reading import read_again
 from harness_runner.evaluation.recorder import Finished
 from harness_runner.evaluation.run import Display, Run
 from harness_runner.evaluation.saved_examples import with_current_examples
@@ -104,9 +105,10 @@ def _select(saved: RunResults, config: EvaluatorConfig) -> Selection:
 
 def _names(saved: RunResults, kept: Sequence[str], catalog: Catalog) -> list[str]:
     """Catalog names only. As a pattern, a name in a results file could point at any task file."""
-    kinds = {entry.name: entry.kind for entry in catalog.entries() if os.sep not in entry.name}
     # A predict_only run scored no group, so only its `tasks` setting tells of them.
     named = [*map(pattern_of, saved.config.tasks)] if saved.config.predict_only else [*saved.groups]
+    entries = catalog.entries(*(split_variant(name)[0] for name in (*named, *kept)))
+    kinds = {entry.name: entry.kind for entry in entries if os.sep not in entry.name}
     kinds |= {n: kinds[base] for n in (*named, *kept) if (base := split_variant(n)[0]) in kinds}
     members = {
         name for group in saved.groups.values() if group.name in kinds for name in group.members
@@ -125,12 +127,14 @@ def _current(
     now, then = redact(spec.to_dict()), task.task_config
     with seeded(config.seed):
         task = with_current_examples(task, spec, config)
-    return attrs.evolve(
+    task = attrs.evolve(
         task,
         status="complete",
         reason=None,
+        verdict=None,
         file=str(spec.path),
         version=spec.version,
         scoring_hashes=scoring_hashes(spec, registry),
         task_config={**then, **{key: now.get(key) for key in _OF_THE_SCORES}},
     )
+    return read_again(task, spec, config) if spec.kind.generates else task

@@ -1,9 +1,9 @@
 """A run. Each interface builds one, and only calls it."""
 
-import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -12,25 +12,24 @@ import attrs
 from harness_config import EvaluatorConfig, HarnessError, TaskError
 from harness_models import Backend, Failure, Request, Response
 from harness_runner.evaluation import stopping
-from harness_runner.evaluation.asking.judging import JudgeModel, Judging
-from harness_runner.evaluation.asking.model import StoredModel
-from harness_runner.evaluation.asking.spending import Budget, costs_of
+from harness_runner.evaluation.asking.asker import Asker
+from harness_runner.evaluation.asking.jobs import Job
+from harness_runner.evaluation.asking.roles import Role
+from harness_runner.evaluation.asking.spending import Budget
 from harness_runner.evaluation.checks import gates_for, is_skipped
 from harness_runner.evaluation.evaluator import Evaluator, failed
-from harness_runner.evaluation.preparing import PreparedTask, Preparer, Shared, cache_file
+from harness_runner.evaluation.preparing import PreparedTask, Preparer, Shared, blaming, cache_file
 from harness_runner.evaluation.recorder import Finished, Recorder
-from harness_runner.evaluation.stopping import Look, shuffled_clusters
 from harness_runner.evaluation.sweeps import job_name
 from harness_runner.garbage import few_collections
 from harness_runner.plugins.extensions import Extensions
-from harness_runner.results.grading import group_scores, scored_again
-from harness_runner.results.outcome import ModelInfo, TaskResult
+from harness_runner.results.costs import Cost
+from harness_runner.results.grading import scored_again
+from harness_runner.results.outcome import THE_JUDGE, ModelInfo, TaskResult
 from harness_runner.results.runs import RunResults, RunStatus
-from harness_tasks import Example, Scorer, Selection, TaskSpec, role_prompts, roles_asked
+from harness_tasks import ROLES, Example, Scorer, Selection, TaskSpec, role_prompts, roles_asked
 
 _EXAMPLES_WRITTEN_OUT = 2
-# Generation tasks with fewer requests share the model's batches with the next ones.
-_JOINED_REQUESTS, _JOINED_TASKS = 1024, 64
 
 
 class Progress(Protocol):
@@ -75,12 +74,15 @@ class Run:
     ) -> None:
         """It checks the gates and reads the baseline. A `backend` is the caller's to close."""
         self._config, self._selection, self._extensions = config, selection, extensions
-        self._display, self._given_backend = display, backend
+        self._display, self._owns_backend = display, backend is None
         self._registry = extensions.registry
         self._gates = gates_for(config, selection, self._registry)
-        self._shared = shared or Shared(Budget(config.max_cost))
-        self._judge = JudgeModel(config, extensions.backend)
-        self._waiting: dict[str, PreparedTask] = {}
+        shared = shared or Shared(Budget(config.max_cost))
+        self._model = Asker(config, lambda: backend or extensions.backend(config), shared.budget)
+        self._roles = {n: Role(n, config, extensions.backend, shared.budget) for n in ROLES}
+        self._preparer = Preparer(config, self._registry, self._model, shared)
+        self._jobs: dict[str, Job] = {}
+        """The model's, for each task from its preparation to its result."""
         self._recorder: Recorder
 
     def start(
@@ -96,20 +98,26 @@ class Run:
 
     def prepare(self, spec: TaskSpec) -> PreparedTask | TaskResult:
         """The task, ready to evaluate; or its result, if a fault of its own ends it here."""
-        progress, job = self._display.progress, self.job(spec.name)
+        progress, label = self._display.progress, self.job(spec.name)
         try:
-            with few_collections(), progress.working(f"preparing {job}"):
-                task = self._preparer.prepare(spec, partial(progress.answered, job))
-                if self._is_judged(spec):
+            with few_collections(), progress.working(f"preparing {label}"):
+                task = self._preparer.prepare(spec)
+                if self._roles_of(spec):
                     role_prompts(spec, self._registry, task.examples[:1])  # A typo shows now.
-                    task = attrs.evolve(task, outline=self._judge.named_in(task.outline))
+                task = attrs.evolve(task, outline=self._with_judge(spec, task.outline))
+                gates = self._gates
+                if gates and (stale := gates.stale_from_start(task.outline, task.examples)):
+                    return stale
+                requests = [*chain.from_iterable(chain.from_iterable(task.requests))]
+                with blaming(spec):
+                    job = self._model.open(spec.name, task.store_file, requests)
         except TaskError as error:
             if is_skipped(spec, error, self._config):
                 reason = self._config.scrub(error.problem)
                 return TaskResult(name=spec.name, status="skipped", reason=reason)
             return failed(TaskResult(name=spec.name), error, self._config)
-        progress.plan(job, task.model.pending)
-        self._waiting[spec.name] = task
+        self._jobs[spec.name], job.watcher = job, partial(progress.answered, label)
+        progress.plan(label, job.pending)
         return task
 
     def job(self, task: str) -> str:
@@ -140,36 +148,23 @@ class Run:
             for task in ready:
                 self._display.write_out(task.spec.name, task.examples[:_EXAMPLES_WRITTEN_OUT])
         with self._display.progress.working(self.job(ready[0].spec.name)):
-            self._ask_ahead(ready)
             results = self._evaluate({task.spec.name: task for task in ready})
         for name in results:
             self._display.progress.finished(self.job(name))
-        files = [None if self._config.use_cache else task.model.file for task in ready]
-        return [
-            Finished(self.judged(results[task.spec.name]), self.model, file)
-            for task, file in zip(ready, files, strict=True)
-        ]
+        return [self._finished(task, results[task.spec.name]) for task in ready]
 
     def rescored(self, spec: TaskSpec, saved: TaskResult) -> TaskResult:
         """The saved replies, by today's scorer and judge."""
-        config, judging = self._config, self._judging(spec, cache_file(self._config))
-        scorer = Scorer(
-            spec,
-            self._registry,
-            bootstrap_iters=config.bootstrap_iters,
-            starts_new_turn=saved.starts_new_turn,
-            roles={"judge": judging.ask} if judging else {},
-        )
-        with self._display.progress.working(spec.name):
-            saved = self._judge.named_in(saved) if judging else attrs.evolve(saved, judge=None)
-            result = scored_again(scorer, saved, config.seed)
+        saved, file = self._with_judge(spec, saved), cache_file(self._config)
+        with self._display.progress.working(spec.name), self._scoring(spec, saved, file) as opened:
+            scorer, jobs = opened
+            result = scored_again(scorer, saved, self._config.seed)
         self._display.progress.finished(spec.name)
-        return attrs.evolve(result, costs=costs_of({"judge": judging.meter} if judging else {}))
+        return attrs.evolve(result, costs=_costs(jobs))
 
     def is_left_to_its_group(self, result: TaskResult, names: Collection[str]) -> bool:
         """Whether the task is inconclusive, and a group among these tasks may yet pass for it."""
-        is_unsure = result.verdict and result.verdict.outcome == "inconclusive"
-        return bool(is_unsure and self._gates and self._gates.has_group(result.name, names))
+        return bool(self._gates and self._gates.is_left_to_group(result, names))
 
     def judged(self, result: TaskResult) -> TaskResult:
         if self._gates is None or result.status == "failed":
@@ -204,72 +199,76 @@ class Run:
         return results
 
     def close(self) -> None:
-        self._judge.close()
-        if "_backend" in vars(self) and not self._given_backend:
-            self._backend.close()
+        for role in self._roles.values():
+            role.asker.close()
+        self._model.close(backend=self._owns_backend)
 
     @cached_property
     def model(self) -> ModelInfo:
-        preparer = self._preparer
+        self._model.backend  # noqa: B018  A mistake in its arguments is raised.
         with suppress(HarnessError):  # A task that needs the model reports that.
-            return ModelInfo(preparer.identity.name, preparer.identity.revision)
+            return ModelInfo(self._model.identity.name, self._model.identity.revision)
         return ModelInfo(self._config.model)
 
-    def _ask_ahead(self, unit: Sequence[PreparedTask]) -> None:
-        """A task's last long replies leave the batch nearly empty, so the next tasks fill it."""
-        for task in unit:
-            self._waiting.pop(task.spec.name, None)
-        config, first = self._config, unit[0].model
-        if config.stop_early or config.max_cost is not None or not first.can_join:
-            return
-        others, size = list[StoredModel](), len(first.pending)
-        for model in (task.model for task in self._waiting.values() if task.model.can_join):
-            size += len(model.pending)
-            if size > _JOINED_REQUESTS or len(others) >= _JOINED_TASKS:
-                break
-            others.append(model)
-        if others:
-            with few_collections(new_objects=2000):
-                first.ask_with(others)
-
-    def _is_judged(self, spec: TaskSpec) -> bool:
-        return not self._config.predict_only and "judge" in roles_asked(spec, self._registry)
-
-    def _judging(self, spec: TaskSpec, file: Path | None) -> Judging | None:
-        return (
-            self._judge.of(spec.name, file, self._shared.budget) if self._is_judged(spec) else None
-        )
-
     def _evaluate(self, tasks: Mapping[str, PreparedTask]) -> dict[str, TaskResult]:
-        config, gates = self._config, self._gates
-        evaluators = {
-            name: Evaluator(task, config, self._registry, self._judging(task.spec, task.model.file))
-            for name, task in tasks.items()
-        }
-        groups = gates.groups_within(tasks) if gates else []
-        # In one batch, the model can share the most.
-        looks: Iterable[Look] = [Look({n: range(len(t.examples)) for n, t in tasks.items()}, 1.0)]
-        if gates and config.stop_early and (groups or all(map(gates.is_gated, tasks))):
-            generator = random.Random(config.seed.random)
-            order = {n: shuffled_clusters(tasks[n].examples, generator) for n in sorted(tasks)}
-            equal = groups and not any(a.weight_by_size for g in groups for a in g.averages)
-            looks = stopping.looks(order, by_size=not equal)
-        for batches, alpha_share in looks:
-            for name, batch in batches.items():
+        evaluators: dict[str, Evaluator] = {}
+        jobs: dict[str, dict[str, Job]] = {}
+
+        def evaluate(look: stopping.Look) -> dict[str, TaskResult]:
+            for name, batch in look.batches.items():
                 evaluators[name].run(batch)
-            results = {name: one.result(alpha_share) for name, one in evaluators.items()}
-            if any(result.status == "failed" for result in results.values()):
-                break
-            is_early = any(result.stopped_early for result in results.values())
-            if gates and is_early and gates.is_settled(results, group_scores(groups, results)):
-                break
-        return results
+            return {name: one.result(look.alpha_share) for name, one in evaluators.items()}
 
-    @cached_property
-    def _backend(self) -> Backend:
-        """It loads its weights when a request first needs them."""
-        return self._given_backend or self._extensions.backend(self._config)
+        with ExitStack() as open_jobs:
+            for name, task in tasks.items():
+                job = self._jobs.pop(name)
+                open_jobs.callback(self._model.finish, job)
+                scoring = self._scoring(task.spec, task.outline, task.store_file)
+                scorer, of_roles = open_jobs.enter_context(scoring)
+                evaluators[name] = Evaluator(task, self._model, job, scorer, self._config)
+                jobs[name] = {"model": job, **of_roles}
+            examples = {name: task.examples for name, task in tasks.items()}
+            results = stopping.until_settled(examples, evaluate, self._gates, self._config)
+        return {name: attrs.evolve(r, costs=_costs(jobs[name])) for name, r in results.items()}
 
-    @cached_property
-    def _preparer(self) -> Preparer:
-        return Preparer(self._config, self._registry, self._backend, self._shared)
+    @contextmanager
+    def _scoring(
+        self, spec: TaskSpec, task: TaskResult, store_file: Path | None
+    ) -> Iterator[tuple[Scorer, dict[str, Job]]]:
+        """The task's scorer, and a job for each role that its metrics ask."""
+        roles, may_fail = self._roles_of(spec), self._config.failures_allowed(task.documents)
+        jobs = {r.name: r.asker.open(f"the {r.name} of {spec.name}", store_file) for r in roles}
+        scorer = Scorer(
+            spec,
+            self._registry,
+            bootstrap_iters=self._config.bootstrap_iters,
+            starts_new_turn=task.starts_new_turn,
+            draws_differ=task.draws_differ,
+            roles={role.name: partial(role.ask, jobs[role.name], may_fail) for role in roles},
+        )
+        try:
+            yield scorer, jobs
+        finally:
+            for role in roles:
+                role.asker.finish(jobs[role.name])
+
+    def _roles_of(self, spec: TaskSpec) -> list[Role]:
+        asked = () if self._config.predict_only else roles_asked(spec, self._registry)
+        return [role for name, role in self._roles.items() if name in asked]
+
+    def _with_judge(self, spec: TaskSpec, task: TaskResult) -> TaskResult:
+        if (judge := self._roles["judge"]) not in self._roles_of(spec):
+            return attrs.evolve(task, judge=None)
+        model = judge.model
+        hashes = {**task.scoring_hashes, THE_JUDGE: judge.digest}
+        return attrs.evolve(task, judge=model, scoring_hashes=hashes)
+
+    def _finished(self, task: PreparedTask, result: TaskResult) -> Finished:
+        askers = [self._model, *(role.asker for role in self._roles_of(task.spec))]
+        resume_file = None if self._config.use_cache else task.store_file
+        is_paid = any(asker.may_be_paid for asker in askers)
+        return Finished(self.judged(result), self.model, resume_file, is_paid)
+
+
+def _costs(jobs: Mapping[str, Job]) -> dict[str, Cost]:
+    return {role: job.account.cost() for role, job in jobs.items() if job.account.calls}

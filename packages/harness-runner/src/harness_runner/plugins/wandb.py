@@ -8,8 +8,8 @@ from harness_runner.plugins.tracking import flat_scores, init_arguments, run_set
 from harness_runner.results.frames import sample_rows
 from harness_runner.results.runs import RunResults
 from harness_runner.storage.files import file_name
+from harness_runner.storage.objects import to_builtin
 from harness_runner.storage.results_file import to_mapping
-from harness_runner.storage.samples_file import to_builtin
 
 # W&B would otherwise record the command line, which may hold an API key.
 _PRIVATE = {"x_disable_meta": True, "disable_job_creation": True}

@@ -14,8 +14,9 @@ from harness_runner.evaluation.recorder import Finished
 from harness_runner.pytest_plugin.items import plain_imports
 from harness_runner.pytest_plugin.state import State
 from harness_runner.results.outcome import ModelInfo
+from harness_runner.storage.objects import to_builtin
 from harness_runner.storage.results_file import task_from_mapping, task_to_mapping
-from harness_runner.storage.samples_file import from_lines, to_builtin, to_lines
+from harness_runner.storage.samples_file import from_lines, to_lines
 
 
 def pack_session(state: State) -> str:
@@ -47,7 +48,7 @@ def unpack_session(packed: str, state: State) -> ModelInfo:
 def pack(label: str, finished: Finished, state: State) -> str:
     """JSON, because xdist carries builtins only."""
     settings = state.settings
-    wanted = settings.log_samples or settings.report or settings.baseline
+    wanted = finished.saves_samples(settings) or settings.report or settings.baseline
     with_samples = wanted or state.extensions.has_own_sinks
     message: dict[str, Any] = {
         "label": label,
@@ -55,6 +56,7 @@ def pack(label: str, finished: Finished, state: State) -> str:
         "samples": [*to_lines(finished.result)] if with_samples else [],
         "model": attrs.asdict(finished.model),
         "resume_file": finished.resume_file,
+        "is_paid": finished.is_paid,
     }
     return json.dumps(message, default=to_builtin)
 
@@ -67,6 +69,7 @@ def unpack(packed: str) -> tuple[str, Finished]:
         attrs.evolve(task_from_mapping(message["result"]), samples=samples),
         ModelInfo(**message["model"]),
         message["resume_file"] and Path(message["resume_file"]),
+        message["is_paid"],
     )
 
 

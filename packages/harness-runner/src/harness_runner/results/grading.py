@@ -7,34 +7,52 @@ import attrs
 
 import harness_tasks
 from harness_config import Seeds
+from harness_runner.results.failures import with_failures_wrong
 from harness_runner.results.intervals import after_stopping
 from harness_runner.results.outcome import Counts, Sample, TaskResult
-from harness_tasks import Breakdown, Group, GroupScore, ScoredSample, Scorer, score_group, seeded
+from harness_tasks import (
+    Breakdown,
+    Group,
+    GroupScore,
+    Score,
+    ScoredSample,
+    Scorer,
+    score_group,
+    seeded,
+)
 
 
 def scored_samples(scorer: Scorer, samples: Sequence[Sample], seeds: Seeds) -> list[Sample]:
     """One batch, through the task's filters and metrics."""
     by_document: dict[int, list[ScoredSample]] = defaultdict(list)
-    with seeded(seeds):
-        for one in scorer.score([s.example for s in samples], [s.answers for s in samples]):
-            by_document[one.doc_id].append(one)
+    if answered := [sample for sample in samples if not sample.failure]:
+        with seeded(seeds):
+            for one in scorer.score([s.example for s in answered], [s.answers for s in answered]):
+                by_document[one.doc_id].append(one)
     return [Sample(s.example, s.responses, tuple(by_document[s.example.doc_id])) for s in samples]
 
 
 def summarized(scorer: Scorer, result: TaskResult, seeds: Seeds) -> TaskResult:
     """The result, whose samples are scored, with the scores that they add up to."""
-    samples = result.samples
-    with seeded(seeds):
-        scores, breakdown = scorer.summarize(
-            [sample.example for sample in samples], [one for s in samples for one in s.scored]
-        )
+
+    def summary(samples: Sequence[Sample]) -> tuple[tuple[Score, ...], Breakdown | None]:
+        with seeded(seeds):
+            scored = [one for sample in samples for one in sample.scored]
+            return scorer.summarize([sample.example for sample in samples], scored)
+
+    samples, counts = result.samples, Counts.of(result.samples, result.counts.cached)
+    if counts.failed:
+        answered = [sample for sample in samples if not sample.failure]
+        samples = with_failures_wrong(samples, summary(answered)[0] if answered else ())
+    scores, breakdown = summary(samples)
     if breakdown and result.documents < result.total_documents:
         breakdown = _within(result.breakdown, breakdown)
     result = attrs.evolve(
         result,
         scores=scores,
         breakdown=breakdown,
-        counts=Counts.of(samples, result.counts.cached),
+        samples=samples,
+        counts=counts,
         scorer_version=harness_tasks.__version__,
     )
     if result.stopped_early:

@@ -29,6 +29,15 @@ class Sample:
     """By filter pipeline. Empty where the replies were not scored."""
 
     @property
+    def failure(self) -> str | None:
+        """Why the model gave no response, where `max_failed` let the run go on."""
+        for draws in self.responses:
+            for response in draws:
+                if response.failure:
+                    return response.failure
+        return None
+
+    @property
     def answers(self) -> list[list[Answer]]:
         """The responses as a scorer takes them."""
         is_whole_text = isinstance(self.example.queries[0], TextQuery)
@@ -52,8 +61,14 @@ class Counts:
     unfinished: int = 0
     """Replies that hit the length limit, or ended inside their reasoning."""
     empty: int = 0
+    cut_at_stop: int = 0
+    """Replies whose answer a stop string ended before the model did."""
+    failed: int = 0
+    """Documents that got no response, and count as wrong."""
     unextracted: Mapping[str, int] = attrs.field(factory=dict)
     """By filter pipeline, the documents in whose reply its pattern found nothing."""
+    incidents: Mapping[str, int] = attrs.field(factory=dict)
+    """By what went wrong in scoring, such as `timed_out`, the documents that it befell."""
     prompt_tokens: int = 0
     reply_tokens: int = 0
     paths: Mapping[str, int] = attrs.field(factory=dict)
@@ -65,13 +80,17 @@ class Counts:
         responses = [response for responses in by_document for response in responses]
         replies = [response for response in responses if isinstance(response, Reply)]
         unextracted = (s.filter for sample in samples for s in sample.scored if s.unextracted)
+        incidents = ({i for s in sample.scored for i in s.incidents} for sample in samples)
         return cls(
             responses=len(responses),
             cached=cached,
             truncated=sum(any(r.truncated for r in responses) for responses in by_document),
             unfinished=sum(reply.finish != "stop" for reply in replies),
             empty=sum(reply.is_empty for reply in replies),
+            cut_at_stop=sum(reply.cut_at is not None for reply in replies),
+            failed=sum(any(r.failure for r in responses) for responses in by_document),
             unextracted=dict(Counter(unextracted)),
+            incidents=dict(Counter(name for names in incidents for name in sorted(names))),
             prompt_tokens=sum(response.prompt_tokens for response in responses),
             reply_tokens=sum(response.reply_tokens for response in responses),
             paths=dict(Counter(response.path for response in responses if response.path)),
@@ -117,6 +136,8 @@ class TaskResult:
     """lm-eval saves every target as text, and does not record what was cut off."""
     starts_new_turn: bool = False
     """The replies were a chat's or a seq2seq model's, not continuations of the prompt."""
+    draws_differ: bool = True
+    """False where one response stands for all the repeats, so that there is no pass@k."""
     seconds: Mapping[str, float] = attrs.field(factory=dict)
     costs: Mapping[str, Cost] = attrs.field(factory=dict, eq=False)
     """Of the new responses of the "model" and of the "judge"."""

@@ -19,7 +19,7 @@ from harness_runner.results.runs import RunResults, Runs
 from harness_runner.results.steps import training_of
 from harness_runner.storage import lm_eval_files, results_file, samples_file
 from harness_runner.storage.files import RunFiles, folder_name
-from harness_runner.storage.migration import (
+from harness_runner.storage.migration.runs import (
     with_inferred_weighting,
     with_target_bpb,
     with_ungated_target_bpb,

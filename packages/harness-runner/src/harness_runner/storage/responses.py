@@ -1,38 +1,37 @@
-"""The response store: one SQLite file that serves as cache and as resume point."""
+"""The response store: one SQLite file that serves as cache and as resume point.
+
+It holds what the model returned, before any stop string or think tag is applied.
+"""
 
 import hashlib
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from harness_config import OutputError
-from harness_models import (
-    Decoding,
-    Generate,
-    Likelihood,
-    ModelIdentity,
-    Reply,
-    Request,
-    Response,
-    ScoreText,
-)
-from harness_models.protocol.replies import ReplyReader
+from harness_config import Chat, OutputError
+from harness_models import Decoding, Generate, ModelIdentity, Request, Response, ScoreText
 from harness_runner.storage.locking import connect
-from harness_runner.storage.samples_file import stored_fields, to_builtin
+from harness_runner.storage.objects import to_builtin
+from harness_runner.storage.response_fields import response_from, stored_fields
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK_WAIT_SECONDS = 30.0
+SECONDS_BETWEEN_WRITES = 1.0
 _APPLICATION_ID = int.from_bytes(b"hrns")
 _KEYS_A_QUERY = 500
-SECONDS_BETWEEN_WRITES = 1.0
+_TABLE = "responses (key BLOB, edition TEXT, response TEXT, PRIMARY KEY (key, edition))"
+_OLD_TABLE = "responses_1"
+"""What a file held in format 1. Its keys are digests, so they can only be looked up."""
 _encode = json.JSONEncoder(separators=(",", ":"), default=to_builtin).encode
+
+Responses = dict[Request, Response]
 
 
 def digest_of(value: Any) -> "hashlib._Hash":
@@ -40,93 +39,93 @@ def digest_of(value: Any) -> "hashlib._Hash":
 
 
 class ResponseStore:
-    """Holds a lock only while it writes, so several processes can share the file."""
+    """One model's part of a file. It is open only while in use, so processes can share the file."""
 
-    def __init__(self, path: Path, model: ModelIdentity, edition: int = 0) -> None:
-        """`edition` keeps apart the models that a server has had under one identity."""
-        self._path = path
-        identity = [model.name, model.fingerprint]
-        self._model = digest_of([*identity, edition] if edition else identity)
-        with self._reporting():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._db, self._lock = connect(path, LOCK_WAIT_SECONDS)
-            try:
-                with self._lock:
-                    self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
-        self._unwritten: list[tuple[Request, Response]] = []
+    def __init__(self, path: Path, model: ModelIdentity) -> None:
+        self.path, self._model = path, model
+        self._model_digest = digest_of([model.name, model.fingerprint])
+        self._unwritten: list[tuple[Request, str, Response]] = []
         self._fault: OutputError | None = None
         self._closing = threading.Event()
-        # A thread, so that a finished response is saved even while the next takes minutes.
-        self._writer = threading.Thread(target=self._write_regularly, daemon=True)
+        self._writer: threading.Thread | None = None
 
-    def find(self, requests: Sequence[Request]) -> dict[Request, Response]:
-        by_key = {self._key(request): request for request in requests}
-        keys, found = list(by_key), {}
-        with self._reporting(), self._lock:
-            for start in range(0, len(keys), _KEYS_A_QUERY):
-                some = keys[start : start + _KEYS_A_QUERY]
-                marks = ",".join("?" * len(some))
-                query = f"SELECT key, response FROM responses WHERE key IN ({marks})"
-                for key, stored in self._db.execute(query, some):
-                    kind = Reply if isinstance(by_key[key], Generate) else Likelihood
-                    found[by_key[key]] = kind(**json.loads(stored))
-        return {r: response for r, response in found.items() if not _hides_reasoning(response)}
+    def create(self) -> None:
+        """Makes the file, which shows that it can be made."""
+        with self._reporting(), self._connection() as database, database:
+            self._upgrade(database)
 
-    def check_writable(self) -> None:
-        with self._reporting(), self._lock:
-            self._db.executescript(f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; ROLLBACK;")
+    def find(self, requests: Sequence[Request], job: str = "") -> dict[str, Responses]:
+        """The stored responses, by edition. If any is missing, the file must be writable."""
+        if not self.path.exists():
+            return {}
+        found: dict[str, Responses] = {}
+        with self._reporting(), self._connection() as database:
+            database.execute("BEGIN")
+            version, tables = self._format(database)
+            if version == FORMAT_VERSION:
+                by_key = {self._key(request): request for request in requests}
+                for key, edition, stored in _select(database, "responses", by_key):
+                    found.setdefault(edition, {})[by_key[key]] = response_from(json.loads(stored))
+            if version == 1 or _OLD_TABLE in tables:
+                from harness_runner.storage.migration.responses import found_in_format_1
 
-    def add(self, request: Request, response: Response) -> None:
-        self._unwritten.append((request, response))
+                select = partial(_select, database, "responses" if version == 1 else _OLD_TABLE)
+                for edition, old in found_in_format_1(select, self._model, requests, job).items():
+                    found[edition] = old | found.get(edition, {})
+            database.rollback()
+            if len(set().union(*found.values())) < len(requests):
+                database.executescript("BEGIN IMMEDIATE; PRAGMA user_version = 0; ROLLBACK;")
+        return found
+
+    def add(self, request: Request, response: Response, edition: str = "") -> None:
+        self._unwritten.append((request, edition, response))
         if self._fault:
             raise self._fault
-        if self._writer.ident is None:
+        if self._writer is None:
+            # A thread, so that a finished response is saved even while the next takes minutes.
+            self._writer = threading.Thread(target=self._write_regularly, daemon=True)
             self._writer.start()
 
     def close(self) -> None:
         self._closing.set()
-        if self._writer.is_alive():
+        if self._writer:
             self._writer.join()
-        try:
-            self._write()
-        finally:
-            self._db.close()
+        self._write()
 
-    def _prepare(self) -> None:
-        if self._stamp() == (0, 0, False):
-            self._db.executescript(
-                "BEGIN IMMEDIATE;"
-                "CREATE TABLE IF NOT EXISTS responses (key BLOB PRIMARY KEY, response TEXT);"
-                f"PRAGMA application_id = {_APPLICATION_ID};"
-                f"PRAGMA user_version = {FORMAT_VERSION};"
-                "COMMIT;"
-            )
-        owner, version, _ = self._stamp()
-        if owner != _APPLICATION_ID:
-            raise OutputError("another program's database; choose another path", file=self._path)
+    def _format(self, database: sqlite3.Connection) -> tuple[int, list[str]]:
+        """The file's version, which is 0 while it is empty, and its tables."""
+        tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master")]
+        query = "SELECT * FROM pragma_application_id, pragma_user_version"
+        owner, version = database.execute(query).fetchone()
+        if owner != _APPLICATION_ID and (owner or version or tables):
+            raise OutputError("another program's database; choose another path", file=self.path)
         if version > FORMAT_VERSION:
-            raise OutputError(f"its format {version} needs a newer harness", file=self._path)
+            raise OutputError(f"its format {version} needs a newer harness", file=self.path)
+        return version, tables
 
-    def _stamp(self) -> tuple[int, int, bool]:
-        owner, version, tables = self._db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master)"
-            " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        return owner, version, tables > 0
+    def _upgrade(self, database: sqlite3.Connection) -> None:
+        """Begins a transaction in which the file has today's format."""
+        database.execute("BEGIN IMMEDIATE")
+        version, _ = self._format(database)
+        if version == 1:
+            database.execute(f"ALTER TABLE responses RENAME TO {_OLD_TABLE}")
+        if version < FORMAT_VERSION:
+            database.execute(f"CREATE TABLE {_TABLE}")
+            database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _key(self, request: Request) -> bytes:
         if isinstance(request, Generate):
-            kind = f"generate {_decoding_key(request.decoding)} {request.seed}"
-            text = str(request.prompt)
+            prompt, settings = request.prompt, f"{_decoding_key(request.decoding)} {request.seed}"
+            is_chat = isinstance(prompt, Chat)
+            kind = f"{'chat' if is_chat else 'generate'} {settings}"
+            text = prompt.key if isinstance(prompt, Chat) else prompt
         elif isinstance(request, ScoreText):
             kind, text = "text", request.text
         else:
             kind = f"continuation {len(request.context)}"
             text = request.context + request.continuation
-        digest = self._model.copy()
+        digest = self._model_digest.copy()
         digest.update(f"{kind}\0{text}".encode(errors="surrogatepass"))
         return digest.digest()
 
@@ -139,34 +138,44 @@ class ResponseStore:
 
     def _write(self) -> None:
         rows = [
-            (self._key(request), _encode(stored_fields(r))) for request, r in self._unwritten[:]
+            (self._key(request), edition, _encode(stored_fields(response)))
+            for request, edition, response in self._unwritten[:]
         ]
         if rows:
-            with self._reporting(), self._lock, _unless_removed(), self._db:
-                self._db.executemany("INSERT OR REPLACE INTO responses VALUES (?, ?)", rows)
+            with self._reporting(), _unless_removed(), self._connection() as database, database:
+                self._upgrade(database)
+                database.executemany("INSERT OR REPLACE INTO responses VALUES (?, ?, ?)", rows)
             del self._unwritten[: len(rows)]
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        database, lock = connect(self.path, LOCK_WAIT_SECONDS)
+        with closing(database), lock:
+            yield database
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
-            raise OutputError(f"cannot use the response store: {error}", file=self._path) from None
+            raise OutputError(f"cannot use the response store: {error}", file=self.path) from None
         except (sqlite3.DatabaseError, ValueError, TypeError) as error:
             problem = f"the response store is damaged ({error}); delete it or choose another path"
-            raise OutputError(problem, file=self._path) from None
+            raise OutputError(problem, file=self.path) from None
+
+
+def _select(database: sqlite3.Connection, table: str, keys: Mapping[bytes, Any]) -> Iterator[Any]:
+    listed = list(keys)
+    for start in range(0, len(listed), _KEYS_A_QUERY):
+        some = listed[start : start + _KEYS_A_QUERY]
+        marks = ",".join("?" * len(some))
+        yield from database.execute(f"SELECT * FROM {table} WHERE key IN ({marks})", some)
 
 
 @cache
 def _decoding_key(decoding: Decoding) -> str:
     return digest_of(attrs.asdict(decoding)).hexdigest()
-
-
-def _hides_reasoning(response: Response) -> bool:
-    """Whether a release that knew fewer think tags stored the reasoning as part of the answer."""
-    if not isinstance(response, Reply) or response.reasoning is not None:
-        return False
-    return bool(ReplyReader(()).read(response.text, cut_off=False).reasoning)
 
 
 @contextmanager

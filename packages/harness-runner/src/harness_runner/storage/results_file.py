@@ -20,10 +20,11 @@ from harness_runner.results.outcome import ModelInfo, Sample, TaskResult, score_
 from harness_runner.results.runs import RunResults
 from harness_runner.results.verdicts import Verdict
 from harness_runner.storage.files import file_name
+from harness_runner.storage.migration.results import results_in_format_2
 from harness_runner.version import __version__
 from harness_tasks import GroupScore
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SEED_KEYS = ("random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "numpy", "vllm", "openai", "peft")
 _KEYS_IN_FILES = {"alpha_share": "error_share", "starts_new_turn": "own_turn"}
@@ -82,6 +83,7 @@ def to_mapping(run: RunResults) -> dict[str, Any]:
 
 def from_mapping(stored: Mapping[str, Any]) -> RunResults:
     """The run that `to_mapping` wrote, without its samples."""
+    stored = results_in_format_2(stored)
     ours, known = stored["harness"], attrs.fields_dict(EvaluatorConfig)
     return RunResults(
         config=EvaluatorConfig(**{k: v for k, v in stored["config"].items() if k in known}),
@@ -104,12 +106,8 @@ def task_to_mapping(task: TaskResult) -> dict[str, Any]:
 
 
 def task_from_mapping(stored: Mapping[str, Any]) -> TaskResult:
-    # 0.2.0 marked a rescored run of lm-eval's only by leaving out the hash of its prompts.
-    is_theirs = stored["status"] == "complete" and stored["prompts_hash"] is None
     renamed = {name: stored[key] for name, key in _KEYS_IN_FILES.items() if key in stored}
-    return _converter.structure(
-        {"asked_by": "lm-eval" if is_theirs else "harness", **stored, **renamed}, TaskResult
-    )
+    return _converter.structure({**stored, **renamed}, TaskResult)
 
 
 def _cost_entry(cost: Cost) -> dict[str, Any]:

@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import attrs
-
-from harness_models import Likelihood, Reply, Response
 from harness_runner.results.outcome import Sample, TaskResult
-from harness_runner.storage.migration import inferred_choices
+from harness_runner.storage.migration.runs import inferred_choices
+from harness_runner.storage.objects import to_builtin
+from harness_runner.storage.response_fields import response_from, stored_fields
 from harness_tasks import (
+    KINDS,
     Choices,
     ContinuationQuery,
     Example,
@@ -20,9 +20,8 @@ from harness_tasks import (
     TextQuery,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = dict[str, Any]
-_FIELDS = {kind: [f.name for f in attrs.fields(kind) if f.eq] for kind in (Reply, Likelihood)}
 
 
 def to_records(result: TaskResult) -> Iterator[Record]:
@@ -53,10 +52,7 @@ def from_lines(records: Iterable[Mapping[str, Any]]) -> tuple[Sample, ...]:
         doc_id, ours = record["doc_id"], record["harness"]
         sample = samples.get(doc_id) or Sample(
             example_in(record, ours["target"]),
-            tuple(
-                tuple((Reply if "text" in one else Likelihood)(**one) for one in repeats)
-                for repeats in ours["responses"]
-            ),
+            tuple(tuple(map(response_from, repeats)) for repeats in ours["responses"]),
         )
         if "filtered" in ours:
             metrics = ours.get("metrics") or {name: record[name] for name in record["metrics"]}
@@ -67,6 +63,7 @@ def from_lines(records: Iterable[Mapping[str, Any]]) -> tuple[Sample, ...]:
                 metrics,
                 ours["unextracted"],
                 notes=ours.get("notes", {}),
+                incidents=tuple(ours.get("incidents", ())),
             )
             sample = Sample(sample.example, sample.responses, (*sample.scored, scored))
         samples[doc_id] = sample
@@ -91,24 +88,10 @@ def _query(first: Any, second: Any = None, *_: Any) -> Query:
     return ContinuationQuery(text, second) if isinstance(second, str) else GenerationQuery(text)
 
 
-def stored_fields(response: Response) -> Record:
-    """Every field, so that a later change of a default cannot change what was stored."""
-    return {name: getattr(response, name) for name in _FIELDS[type(response)]}
-
-
-def to_builtin(value: Any) -> Any:
-    """For `json.dumps`: numpy's numbers and arrays as they are, anything else as text."""
-    if isinstance(value, set | frozenset):
-        return list(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
 def _record(result: TaskResult, sample: Sample, scored: ScoredSample | None) -> Record:
     example, settings = sample.example, result.task_config
     answers = sample.answers
-    decoding = (
-        [settings["generation_kwargs"]] if settings["output_type"] == "generate_until" else []
-    )
+    decoding = [settings["generation_kwargs"]] if KINDS[settings["output_type"]].generates else []
     metrics = dict(scored.metrics) if scored else {}
     ours: Record = {
         "format_version": FORMAT_VERSION,
@@ -123,6 +106,8 @@ def _record(result: TaskResult, sample: Sample, scored: ScoredSample | None) -> 
         ours |= {"filtered": scored.filtered, "unextracted": scored.unextracted}
     if scored and scored.notes:
         ours["notes"] = scored.notes
+    if scored and scored.incidents:
+        ours["incidents"] = scored.incidents
     record = {
         "doc_id": example.doc_id,
         "doc": example.doc,

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 
-from harness_config import EvaluatorConfig, HarnessError, TaskError
+from harness_config import STOP_KEYS, EvaluatorConfig, HarnessError, TaskError
 from harness_config.secrets import redact
 from harness_tasks.files import schema, templates
 from harness_tasks.files.functions import Function, functions_in
@@ -22,7 +22,6 @@ DATA_FORMATS |= {".ndjson": "json", ".parquet": "parquet", ".xlsx": "xlsx"}
 TEXT_FORMATS = ("csv", "xlsx")
 """The formats in which every cell is text."""
 TEMPLATE_KEYS = ("description", "doc_to_text", "doc_to_target", "doc_to_choice", "gen_prefix")
-STOP_KEYS = ("until", "stop", "stop_sequences", "stop_strings")
 MAX_REPEATS = 4096
 NAMEABLE = ("exact_match", "judge", "math_verify", "run_code")
 """The metrics whose option `name` says what to report them as."""

@@ -19,6 +19,8 @@ class RoleReply(NamedTuple):
     """False where the length limit cut it off."""
     saw_everything: bool = True
     """False where its prompt was cut."""
+    failure: str | None = None
+    """Why there is no reply, where `max_failed` lets the run go on without it."""
 
 
 Ask = Callable[[Sequence[RolePrompt]], Sequence[RoleReply]]

@@ -1,1 +1,1 @@
-"""Asking a model or a judge: its settings, the store, and what it costs."""
+"""Asking the model of each role: through the store, checked, batched and metered."""

@@ -13,13 +13,13 @@ from typing import Literal
 
 import attrs
 
-from harness_models import Likelihood, Reply, Request, Response
+from harness_models import Generate, Likelihood, Reply, Request, Response, read_reply
 
 Ask = Callable[[Sequence[Request]], Mapping[Request, Response]]
 """It leaves out the requests that got no answer."""
 Finding = Literal["same", "changed", "too noisy"]
 
-_FEWEST, _MOST = 16, 32
+SMALLEST_ROUND, LARGEST_ROUND = 16, 32
 """Requests in a round. One-letter replies need many, as two models often pick the same."""
 _ROUNDING = 1e-3
 _UNRELATED = 0.5
@@ -27,20 +27,33 @@ _MOST_NOISE = 1 / 3
 _WORD = re.compile(r" ?\w+|.", re.ASCII | re.DOTALL)
 
 
-def find_drift(stored: Mapping[Request, Response], ask: Ask, ask_again: Ask) -> Finding:
+def find_drift(
+    stored: Mapping[Request, Response], ask: Ask, ask_again: Ask, affordable: float = math.inf
+) -> Finding:
     """Asks in the order of `stored`, round by round, until the evidence is clear."""
     requests, tally = list(stored), _Tally()
-    size = min(_MOST, max(_FEWEST, len(requests) // 3))
+    size = int(max(SMALLEST_ROUND, min(LARGEST_ROUND, len(requests) // 3, affordable)))
     for start in range(0, len(requests), size):
-        first = ask(requests[start : start + size])
-        gaps = {request: distance(stored[request], first[request]) for request in first}
+        first = _read(ask(requests[start : start + size]))
+        old = _read({request: stored[request] for request in first})
+        gaps = {request: distance(old[request], first[request]) for request in first}
         tally.gaps += gaps.values()
-        second = ask_again([request for request, gap in gaps.items() if gap])
+        second = _read(ask_again([request for request, gap in gaps.items() if gap]))
         for request, response in second.items():
-            tally.add(distance(stored[request], response), distance(first[request], response))
+            tally.add(distance(old[request], response), distance(first[request], response))
         if finding := tally.finding():
             return finding
     return "changed"  # Every request now has a new response, so a doubt costs nothing more.
+
+
+def _read(responses: Mapping[Request, Response]) -> dict[Request, Response]:
+    """Answers are compared, since a model's reasoning varies far more."""
+    return {
+        request: read_reply(response, request.decoding.until)
+        if isinstance(request, Generate) and isinstance(response, Reply)
+        else response
+        for request, response in responses.items()
+    }
 
 
 def distance(one: Response, other: Response) -> float:
@@ -79,6 +92,6 @@ class _Tally:
         if abs(new - stored) > 3 * math.sqrt(new + stored):  # Standard errors of a sign test.
             return "changed"
         if sum(self.gaps) > _MOST_NOISE * len(self.gaps):
-            return "too noisy" if sum(map(bool, self.gaps)) >= _MOST else None
+            return "too noisy" if sum(map(bool, self.gaps)) >= LARGEST_ROUND else None
         is_even = new + self.with_neither <= 1.5 * stored and stored <= 1.5 * new + 1
         return "same" if is_even and self.to_stored <= 1.25 * self.to_new else None

@@ -1,53 +1,104 @@
-"""Counts what new responses cost, and stops at `max_cost`."""
+"""Counts what each call costs, and stops at `max_cost`."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from harness_config import Chat, HarnessError, estimate_tokens
-from harness_models import Generate, Reply, Request, Response, ScoreText
+from harness_config import ConfigError, HarnessError, estimate_tokens
+from harness_models import (
+    Bill,
+    Failure,
+    Generate,
+    Likelihood,
+    ModelIdentity,
+    Reply,
+    Request,
+    Response,
+    estimate_prompt_tokens,
+)
 from harness_runner.results.costs import Cost, price_of
+
+_MOST_TOKENS_PER_ESTIMATED = 4  # A token is a byte at the least.
 
 
 class SpendingCapError(HarnessError):
-    """It ends the whole run, and a sweep too."""
+    """The run has reached `max_cost`. That ends a sweep too."""
+
+    def __init__(self, spent: str, problem: str | None = None) -> None:
+        super().__init__(problem or f"{spent}. The same command resumes the run", key="max_cost")
+        self.spent = spent
 
 
 @attrs.define
 class Budget:
-    """One command's, over its tasks, its judge and all the runs of its sweep."""
+    """What one command may spend, over its tasks, its roles and all the runs of its sweep."""
 
     cap: float | None
     spent: float = 0.0
 
 
+@attrs.define
+class Account:
+    """What one job has spent."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    is_estimated: bool = False
+    is_uncounted: bool = False
+    """Some calls were a program's that gave no count of its tokens, so the cost is unknown."""
+    money: float | None = None
+    milliseconds: Counter[int] = attrs.field(factory=Counter)
+
+    def cost(self) -> Cost:
+        known = not self.is_uncounted
+        return Cost(
+            requests=self.calls,
+            prompt_tokens=self.prompt_tokens if known else 0,
+            reply_tokens=self.reply_tokens if known else 0,
+            is_estimated=self.is_estimated,
+            money=self.money if known else None,
+            milliseconds=dict(self.milliseconds),
+        )
+
+
 class Meter:
-    """One model's spending on one task."""
+    """Charges one model's calls to the budget."""
 
-    def __init__(self, budget: Budget, prices: Mapping[str, float] | None) -> None:
-        self._budget, self._prices = budget, prices
-        self._requests = self._prompt_tokens = self._reply_tokens = 0
-        self._is_estimated, self._dearest = False, 0.0
-        self._milliseconds = Counter[int]()
+    def __init__(
+        self, budget: Budget, prices: Mapping[str, float] | None, model: ModelIdentity
+    ) -> None:
+        self._budget, self._prices, self._model = budget, prices, model
+        self._dearest: float | None = None
+        self._uncapped: str | None = None
 
-    def add(self, request: Request, response: Response) -> None:
-        read, written = response.prompt_tokens, response.reply_tokens
-        if not isinstance(response, Reply):
-            read, written = read + written, 0
-        if not read:
-            read, self._is_estimated = prompt_tokens(request), True
-            if isinstance(response, Reply) and not written:
-                written = estimate_tokens((response.reasoning or "") + response.text)
-        self._requests += 1
-        self._prompt_tokens += read
-        self._reply_tokens += written
-        if response.seconds is not None:
-            self._milliseconds[int(float(f"{response.seconds * 1000:.3g}"))] += 1
+    def charge(self, account: Account, request: Request, outcome: Response | Failure) -> None:
+        bill = _bill_of(outcome)
+        if not bill.calls:
+            return
+        if not bill.prompt_tokens and self._model.is_program:
+            account.is_uncounted = True
+        elif not bill.prompt_tokens:
+            bill, account.is_estimated = _estimated(bill, request, outcome), True
+        account.calls += bill.calls
+        account.prompt_tokens += bill.prompt_tokens
+        account.reply_tokens += bill.reply_tokens
+        if not isinstance(outcome, Failure) and outcome.seconds is not None:
+            account.milliseconds[int(float(f"{outcome.seconds * 1000:.3g}"))] += 1
         if self._prices:
-            money = price_of(read, written, self._prices)
+            money = price_of(bill.prompt_tokens, bill.reply_tokens, self._prices)
+            account.money = (account.money or 0) + money
             self._budget.spent += money
-            self._dearest = max(self._dearest, money)
+            self._dearest = max(self._dearest or 0, money)
+        if self._model.is_program and self._budget.cap is not None:
+            self._uncapped = self._why_uncapped(bill)
+
+    def check_counted(self) -> None:
+        """Refuses to go on with a program whose spending the cap cannot see."""
+        if self._uncapped:
+            raise ConfigError(self._uncapped, key="max_cost")
 
     def affordable(self, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
         """Batches that fit the cap even at their longest, so that no call in flight is wasted.
@@ -60,9 +111,10 @@ class Meter:
             return
         while start < len(requests):
             left, end = budget.cap - budget.spent, start
-            if left <= 0 or left < self._dearest:
-                spent = f"stopped after spending {budget.spent:.4g}, of {budget.cap:g}"
-                raise SpendingCapError(f"{spent}. The same command resumes the run", key="max_cost")
+            if left <= 0 or left < (self._dearest or 0):
+                raise SpendingCapError(
+                    f"stopped after spending {budget.spent:.4g}, of {budget.cap:g}"
+                )
             while (
                 end < len(requests) and (left := left - self._at_most(requests[end], prices)) >= 0
             ):
@@ -70,35 +122,43 @@ class Meter:
             yield requests[start : max(end, start + 1)]
             start = max(end, start + 1)
 
-    def cost(self) -> Cost:
-        read, written = self._prompt_tokens, self._reply_tokens
-        return Cost(
-            requests=self._requests,
-            prompt_tokens=read,
-            reply_tokens=written,
-            is_estimated=self._is_estimated,
-            money=price_of(read, written, self._prices) if self._prices else None,
-            milliseconds=dict(self._milliseconds),
-        )
+    def calls_within(self, share: float, past: Sequence[tuple[Request, Response]]) -> float:
+        """How many calls like these fit that share of the cap."""
+        if self._budget.cap is None or not self._prices:
+            return math.inf
+        bills = [_estimated(_bill_of(response), request, response) for request, response in past]
+        money = sum(price_of(b.prompt_tokens, b.reply_tokens, self._prices) for b in bills)
+        return share * self._budget.cap * len(past) / money if money else math.inf
 
     def _at_most(self, request: Request, prices: Mapping[str, float]) -> float:
-        if not self._requests:  # One call first shows how the model counts.
-            return float("inf")
+        if self._dearest is None:  # One call first shows how the model counts.
+            return math.inf
+        read = _MOST_TOKENS_PER_ESTIMATED * estimate_prompt_tokens(request)
         written = request.decoding.max_tokens if isinstance(request, Generate) else 0
-        # A token is a byte at the least, which is four times the estimate.
-        return max(price_of(4 * prompt_tokens(request), written, prices), self._dearest)
+        return max(price_of(read, written, prices), self._dearest)
+
+    def _why_uncapped(self, bill: Bill) -> str | None:
+        name = self._model.name
+        if not self._prices:
+            return f"{name} counts its tokens, so it needs prices" if bill.prompt_tokens else None
+        if not bill.prompt_tokens and any(self._prices.values()):
+            usage = '{"text": ..., "usage": {"prompt_tokens": ..., "completion_tokens": ...}}'
+            return f"only {name} knows what it spends, so it must return {usage}"
+        return None
 
 
-def costs_of(meters: Mapping[str, Meter]) -> dict[str, Cost]:
-    return {role: cost for role, meter in meters.items() if (cost := meter.cost()).requests}
+def _bill_of(outcome: Response | Failure) -> Bill:
+    if isinstance(outcome, Likelihood):
+        return Bill(1, outcome.prompt_tokens + outcome.reply_tokens)
+    if isinstance(outcome, Reply) and outcome.bill is None:
+        return Bill(1, outcome.prompt_tokens, outcome.reply_tokens)
+    return outcome.bill or Bill()
 
 
-def prompt_tokens(request: Request) -> int:
-    """An estimate."""
-    if isinstance(request, ScoreText):
-        return estimate_tokens(request.text)
-    if not isinstance(request, Generate):
-        return estimate_tokens(request.context + request.continuation)
-    if isinstance(request.prompt, Chat):
-        return sum(estimate_tokens(message["content"]) + 4 for message in request.prompt.messages)
-    return estimate_tokens(request.prompt)
+def _estimated(bill: Bill, request: Request, outcome: Response | Failure) -> Bill:
+    """The bill with tokens guessed from the text, where the model did not count them."""
+    if bill.prompt_tokens:
+        return bill
+    text = (outcome.reasoning or "") + outcome.text if isinstance(outcome, Reply) else ""
+    written = bill.reply_tokens or bill.calls * estimate_tokens(text)
+    return Bill(bill.calls, bill.calls * estimate_prompt_tokens(request), written)

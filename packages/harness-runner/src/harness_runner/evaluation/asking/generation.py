@@ -15,6 +15,8 @@ def generation_layers(
     """Each wins over the one before."""
     length, own = config.model_args.get("max_gen_toks"), spec.generation
     default = {} if length is None else {"max_gen_toks": length}
+    if starts_new_turn and "until" not in (spec.generation_kwargs or {}):
+        own = own | {"until": []}  # A turn ends itself, so the default stop would only cut it.
     if spec.continuation_kwargs and not starts_new_turn:
         own = {**own, **spec.continuation_kwargs}
     elif spec.fit_window and type(own.get("max_gen_toks")) is int:

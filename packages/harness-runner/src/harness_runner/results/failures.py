@@ -1,0 +1,45 @@
+"""Scores the documents that got no response, where `max_failed` allows some. They are wrong."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from harness_runner.results.outcome import Sample
+from harness_tasks import Score, ScoredSample
+
+
+def with_failures_wrong(samples: Sequence[Sample], scores: Sequence[Score]) -> tuple[Sample, ...]:
+    """`scores` are the other documents'. On one that has no worst value, a failure is unscored."""
+    answered = [one for sample in samples if not sample.failure for one in sample.scored]
+    worst: dict[str, dict[str, float | None]] = {}
+    for score in scores:
+        own = [one.metrics.get(score.metric) for one in answered if one.filter == score.filter]
+        values = [value for value in own if value is not None]
+        worst.setdefault(score.filter, {})[score.metric] = _worst_value(score, values)
+
+    def as_wrong(sample: Sample) -> Sample:
+        scored = (
+            ScoredSample(
+                sample.example.doc_id,
+                name,
+                [draws[0] for draws in sample.answers],
+                {metric: value for metric, value in values.items() if value is not None},
+                declined=tuple(metric for metric, value in values.items() if value is None),
+                notes=dict.fromkeys([*values][:1], f"No response: {sample.failure}"),
+            )
+            for name, values in worst.items()
+        )
+        return Sample(sample.example, sample.responses, tuple(scored))
+
+    return tuple(as_wrong(sample) if sample.failure else sample for sample in samples)
+
+
+def _worst_value(score: Score, values: Sequence[object]) -> float | None:
+    numbers = [v for v in values if isinstance(v, int | float) and not math.isnan(v)]
+    if not numbers or score.value is None or min(numbers) < 0:
+        return None
+    if not math.isclose(statistics.fmean(numbers), score.value):  # It is no mean.
+        return None
+    if score.higher_is_better is False:
+        return 1.0 if max(numbers) <= 1 and score.gated_by_default else None
+    return 0.0

@@ -1,0 +1,1 @@
+"""Opens what lm-eval and earlier releases stored. No other code knows their formats."""

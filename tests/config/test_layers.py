@@ -97,6 +97,7 @@ def test_a_config_file_of_lm_evals(load):
         device="cuda:0",
         batch_size=8,
         cache_requests=True,
+        log_samples=False,
     )
 
 

@@ -70,6 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
         status, content, headers = answer if isinstance(answer, tuple) else (200, answer, {})
         if isinstance(content, Iterator):
             self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.writelines(content)
             return

@@ -93,7 +93,7 @@ TEXTS = [{"type": "text", "text": "4"}, {"type": "text", "text": "2\nAnd"}]
         ([THOUGHT, *TEXTS], "stop", ("42", "Maybe\n7.", "stop")),
         ([{"type": "thinking", "thinking": "Hm."}, *TEXTS], "stop", ("42", "Hm.", "stop")),
         (TEXTS, "stop", ("42", None, "stop")),
-        ([THOUGHT], "length", ("", "<think>Maybe\n7.", "thinking")),
+        ([THOUGHT], "length", ("", "Maybe\n7.", "thinking")),
     ],
 )
 def test_content_in_parts(server, outcomes, parts, ending, expected):

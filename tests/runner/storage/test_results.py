@@ -25,7 +25,7 @@ def test_lm_evals_layout_and_keys(work):
     assert saved["results"]["odd"]["acc,none"] == run.score("odd", "acc").value
     assert saved["group_subtasks"] == {"choices": ["odd", "big"]}
     assert saved["n-samples"]["sums"] == {"original": 12, "effective": 2}
-    assert (saved["format_version"], saved["status"]) == (1, "complete")
+    assert (saved["format_version"], saved["status"]) == (2, "complete")
     assert saved["config"]["model_sha"] == "abc123"
     assert "harness-tasks" in saved["harness"]["library_versions"]
     task = saved["harness"]["tasks"][0]

@@ -56,7 +56,7 @@ def test_several_models_are_not_guessed_between(run):
         (lambda text: "[" * 100_000, "not valid JSON"),
         (lambda text: '{"name": "package"}', "not a .* of harness or lm-eval"),
         (lambda text: "[1]", "not a .* of harness or lm-eval"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "upgrade"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "upgrade"),
     ],
 )
 @pytest.mark.parametrize("which", [0, -1], ids=["results", "samples"])

@@ -13,7 +13,7 @@ from harness_runner.results.outcome import Counts, ModelInfo, Sample, TaskResult
 from harness_runner.results.runs import RunResults
 from harness_runner.storage.results_file import SEED_KEYS
 from harness_runner.storage.samples_file import example_in
-from harness_tasks import GroupScore, Score, ScoredSample
+from harness_tasks import KINDS, GroupScore, Kind, Score, ScoredSample
 
 Record = Mapping[str, Any]
 _NO_ANSWER = "[invalid]"  # What its regex filters give by default where they find nothing.
@@ -41,7 +41,7 @@ def with_samples(task: TaskResult, records: Iterable[Record]) -> TaskResult:
     found: dict[int, Sample] = {}
     for record in records:
         doc_id = record["doc_id"]
-        sample = found.get(doc_id) or _sample(record, task.task_config["output_type"])
+        sample = found.get(doc_id) or _sample(record, KINDS[task.task_config["output_type"]])
         if task.scores:
             metrics = {name: record[name] for name in record["metrics"]}
             filtered = record["filtered_resps"]
@@ -111,11 +111,11 @@ def _number(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) and not math.isnan(value) else None
 
 
-def _sample(record: Record, output_type: str) -> Sample:
+def _sample(record: Record, kind: Kind) -> Sample:
     def response(text: Any) -> Response:
-        if output_type == "generate_until":
+        if kind.generates:
             return Reply(text)
-        if output_type == "loglikelihood_rolling":
+        if not kind.has_prompt:
             return Likelihood(float(text), greedy=False)
         return Likelihood(float(text[0]), greedy=text[1] == "True")
 

@@ -119,7 +119,9 @@ def test_a_task_that_reads_the_tags_itself_still_gets_them(task):
     pattern = "<reasoning>.*</reasoning><answer>(.*)</answer>"
     steps = f"[{{function: regex, regex_pattern: '{pattern}'}}]"
     tasks = task(f"filter_list: [{{name: n, filter: {steps}}}]")
-    assert score(evaluate(lambda _: "<reasoning>a</reasoning><answer>12</answer>", tasks=tasks)) == 1
+    assert (
+        score(evaluate(lambda _: "<reasoning>a</reasoning><answer>12</answer>", tasks=tasks)) == 1
+    )
 
 
 def test_what_follows_the_answer_tags_is_graded(task):
@@ -236,8 +238,10 @@ def test_a_judge_without_a_revision_changes_only_with_its_code(task):
     evaluate("dummy", **settings, output_path="main", log_samples=True)
     assert all(evaluate("dummy", **settings, baseline="main").passed for _ in range(4))
 
-    def judge(prompt):  # noqa: F811
+    def judge(prompt):
         return "Yes."
 
-    (verdict,) = evaluate("dummy", **settings | {"judge_model": judge}, baseline="main").broken_gates
+    (verdict,) = evaluate(
+        "dummy", **settings | {"judge_model": judge}, baseline="main"
+    ).broken_gates
     assert verdict.outcome == "stale"

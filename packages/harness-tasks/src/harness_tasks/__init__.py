@@ -10,6 +10,7 @@ from harness_tasks.catalog.groups import score_group as score_group
 from harness_tasks.catalog.groups import with_extra_scores as with_extra_scores
 from harness_tasks.catalog.selection import Selection as Selection
 from harness_tasks.checks import check_can_score as check_can_score
+from harness_tasks.data.hub import Hub as Hub
 from harness_tasks.data.locating import WindowFitting as WindowFitting
 from harness_tasks.data.locating import dataset_arguments as dataset_arguments
 from harness_tasks.data.locating import is_fitted as is_fitted
@@ -30,6 +31,7 @@ from harness_tasks.kinds.examples import Outcome as Outcome
 from harness_tasks.kinds.examples import Query as Query
 from harness_tasks.kinds.examples import TextQuery as TextQuery
 from harness_tasks.kinds.output_types import KINDS as KINDS
+from harness_tasks.kinds.output_types import Kind as Kind
 from harness_tasks.prompts.fields import Fields as Fields
 from harness_tasks.prompts.picking import clusters_of as clusters_of
 from harness_tasks.prompts.picking import slice_of as slice_of

@@ -32,6 +32,7 @@ from harness_runner.storage.responses import digest_of
 from harness_tasks import (
     ContinuationQuery,
     Example,
+    Hub,
     Query,
     Registry,
     Task,
@@ -80,6 +81,7 @@ class Preparer:
         unseeded = config.seed.torch is None
         self._seed = random.SystemRandom().getrandbits(32) if unseeded else config.seed.torch or 0
         self._warned: set[str] = set()
+        self._hub = Hub()
 
     def prepare(self, spec: TaskSpec) -> PreparedTask:
         started, fitting = time.perf_counter(), WindowFitting(self._model.ruler)
@@ -105,11 +107,11 @@ class Preparer:
     def _load(self, spec: TaskSpec, fitting: WindowFitting) -> tuple[Task, Sequence[Example]]:
         config, kept = self._config, self._shared.prompts
         if kept is None or is_fitted(spec):
-            task = load_task(spec, config, self._registry, fitting)
+            task = load_task(spec, config, self._registry, fitting, self._hub)
             return task, self._examples(task)
         inputs = (dataset_arguments(spec, config), config.apply_chat_template)
         if spec.name not in kept or kept[spec.name][0] != inputs:
-            kept[spec.name] = inputs, load_task(spec, config, self._registry), None
+            kept[spec.name] = inputs, load_task(spec, config, self._registry, hub=self._hub), None
         _, task, examples = kept[spec.name]
         task = task.with_config(config)  # It names this run's model.
         examples = examples or self._examples(task)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_config import ConfigError, OutputError, TaskError
-from harness_runner import IncompleteRunError, make_table
+from harness_runner import IncompleteRunError, evaluate, make_table
 from tests.runner.workspace import ABSENT, CHOICE, SUMS
 
 
@@ -177,6 +177,18 @@ def test_the_table_explains_a_low_score(work, reply, note):
     steps = [{"function": "regex", "regex_pattern": r"\d+"}, {"function": "take_first"}]
     work.task("sums", SUMS, filter_list=[{"name": "digits", "filter": steps}])
     assert f"sums: {note}" in make_table(work.evaluate(tasks="sums", model_args={"reply": reply}))
+
+
+@pytest.mark.parametrize(("unread", "is_noted"), [(1, False), (3, True)])
+def test_many_unread_replies_show_what_is_at_stake(tmp_path, unread, is_noted):
+    (tmp_path / "d.csv").write_text("q,a\n" + "".join(f"{n},{n % 6}\n" for n in range(12)))
+    (tmp_path / "t.yaml").write_text(
+        "task: t\ndataset_path: d.csv\ndoc_to_text: q\ndoc_to_target: a\nfilter_list:\n"
+        "- {name: none, filter: [{function: answer_number}, {function: take_first}]}"
+    )
+    run = evaluate(lambda q: "Pass." if int(q) < unread else q, tasks=tmp_path / "t.yaml")
+    note = "t: if the unread replies were right, exact_match would be up to 0.5000."
+    assert (note in make_table(run)) == is_noted
 
 
 def test_part_of_a_dataset_is_marked(work):

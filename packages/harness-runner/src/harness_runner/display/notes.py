@@ -1,15 +1,17 @@
 """What a reader must know to trust a table of scores. Notes of one kind make one line."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from harness_runner.results.costs import Cost
 from harness_runner.results.outcome import TaskResult, valued
 from harness_runner.results.runs import RunResults
-from harness_runner.results.words import listed, some_of
-from harness_tasks import GroupScore
+from harness_runner.results.words import label, listed, some_of
+from harness_tasks import GroupScore, Score
 
 _PASSES_SHOWN = 4
+_MANY_UNREAD = 0.1
 _Counter = Callable[[TaskResult], tuple[int, int]]
 
 
@@ -20,6 +22,7 @@ def notes_on(run: RunResults, shown: Collection[str]) -> Iterator[str]:
         yield "The run was interrupted." + (" The same command resumes it." if resumes else "")
     tasks = [*run.tasks.values()]
     yield from notes_on_tasks(tasks)
+    yield from _notes_on_unread(run, shown)
     if tasks and all(task.status == "skipped" for task in tasks):
         yield "Every task was skipped, so nothing was measured."
     scored = {task.name: valued(task.scores) for task in tasks if task.scores}
@@ -46,6 +49,38 @@ def notes_on(run: RunResults, shown: Collection[str]) -> Iterator[str]:
         yield f"Results: {run.files[0]}"
     if run.config.report in run.files:
         yield f"Report: {run.config.report}"
+
+
+def _notes_on_unread(run: RunResults, shown: Collection[str]) -> Iterator[str]:
+    """What is at stake where many replies have no readable answer. A group speaks for its tasks."""
+    on_cards = {name for group in run.groups.values() for name in group.main_metrics}
+    groups = [group for group in run.groups.values() if group.scores and group.name in shown]
+    named = ({*shown} - {name for group in groups for name in group.members}) | on_cards
+    owners: list[GroupScore | TaskResult] = [*run.groups.values(), *run.tasks.values()]
+    for owner in (owner for owner in owners if owner.name in named):
+        firsts: dict[str, Score] = {}
+        for score in owner.scores:
+            firsts.setdefault(score.filter, score)
+        gains = [
+            f"{label(s.metric, s.filter)} would be up to {min(s.value + share, 1):.4f}"
+            for s in firsts.values()
+            if s.higher_is_better and s.value is not None and 0 <= s.value < 1
+            if (share := _unread_share(run, owner, s)) >= _MANY_UNREAD
+        ]
+        if gains:
+            yield f"{owner.name}: if the unread replies were right, {listed(gains)}."
+
+
+def _unread_share(run: RunResults, owner: GroupScore | TaskResult, score: Score) -> float:
+    """The share of documents with no readable answer, weighted as the score weighs them."""
+    if isinstance(owner, TaskResult):
+        return owner.counts.unextracted.get(score.filter, 0) / max(owner.documents, 1)
+    key = (score.metric, score.filter)
+    tasks = [t for t in run.tasks.values() if t.name in owner.tasks and key in valued(t.scores)]
+    by_size = owner.weight_by_size.get(",".join(key), True)
+    weights = [task.documents * task.expansion if by_size else 1 for task in tasks]
+    shares = [_unread_share(run, task, score) for task in tasks]
+    return statistics.fmean(shares, weights) if tasks else 0
 
 
 def _note_on_uneven(group: GroupScore, scored: Mapping[str, Collection[tuple[str, str]]]) -> str:

@@ -31,6 +31,8 @@ def test_tests_run_however_they_are_written():
         f"async def test_add():\n    {CHECK}",
         "class TestAdd:\n    def setup_method(self):\n        self.sum = 3\n"
         "    def test_add(self):\n        assert add(1, 2) == self.sum",
+        f"def check():\n    {CHECK}\ndef main():\n    check()\nmain()",
+        f"import pytest\ndef test_add():\n    {CHECK}\nexit(pytest.main([__file__]))",
         CASE,
         f"{CASE}\nif __name__ == '__main__':\n    unittest.main()",
         f"{CASE}\nunittest.main(exit=False)",
@@ -47,6 +49,7 @@ def test_tests_that_never_ran_pass_nothing():
         (WRONG, f"def test_add(fixture):\n    {CHECK}"),
         (WRONG, f"    {CHECK}"),
         (WRONG, "add(1, 2) == 3"),
+        (WRONG, f"def check():\n    {CHECK}\ndef main():\n    check()\nprint('ok')"),
         (f"{WRONG}\ndef other(): \\", CHECK),
     ]
     for result in graded(pairs):

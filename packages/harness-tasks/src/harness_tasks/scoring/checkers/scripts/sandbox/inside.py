@@ -50,14 +50,16 @@ class Program:
                 if error.code or not is_closing or any(line not in self.tests for line in lines):
                     raise
         tests = [*filter(self._is_test, statements)]
-        ran = [self._run_uncalled(one, tests) for one in tests if isinstance(one, _DEFINITIONS)]
+        reached = _reached(tests)
+        collected = [one for one in tests if self._run_collected(one, one in reached)]
         # A template's own block, such as `try:`, may hold both the reply and the tests.
-        ran += [
+        acts = any(
             _acts(one)
             for one in statements
             if one.lineno not in self.reply and {one.lineno, one.end_lineno} & {*self.tests}
-        ]
-        if self._holds_code(self.tests) and not any(ran):
+        )
+        skips_checks = any(map(_checks, tests)) and not any(map(_checks, reached))
+        if self._holds_code(self.tests) and not collected and (skips_checks or not acts):
             raise Untested("nothing calls them, or asserts")
 
     def _holds_code(self, numbers: range) -> bool:
@@ -66,13 +68,11 @@ class Program:
     def _is_test(self, statement: ast.stmt) -> bool:
         return statement.lineno in self.tests and statement.end_lineno in self.tests
 
-    def _run_uncalled(
-        self,
-        definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef,
-        tests: list[ast.stmt],
-    ) -> bool:
-        """Runs the definition if a test runner would collect it, and says whether it did."""
-        name, unittest = definition.name, sys.modules.get("unittest")
+    def _run_collected(self, statement: ast.stmt, is_reached: bool) -> bool:
+        """Runs what it defines if a test runner would collect that, and says whether it did."""
+        if not isinstance(statement, _DEFINITIONS):
+            return False
+        name, unittest = statement.name, sys.modules.get("unittest")
         test = vars(self.module).get(name)
         if unittest and isinstance(test, type) and issubclass(test, unittest.TestCase):
             # Also where unittest.main() has run it, which need not raise on a failure.
@@ -81,7 +81,7 @@ class Program:
             for case, trace in result.errors + result.failures:
                 raise AssertionError(f"{case}: {trace.strip().splitlines()[-1]}")
             return bool(result.testsRun > len(result.skipped))
-        if not name.lower().startswith("test") or not callable(test) or _names(tests, name):
+        if not name.lower().startswith("test") or not callable(test) or is_reached:
             return False
         if not isinstance(test, type):
             _call(test, name)
@@ -133,9 +133,26 @@ def _acts(statement: ast.stmt) -> bool:
     return not isinstance(statement, (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Pass))
 
 
-def _names(statements: list[ast.stmt], name: str) -> bool:
-    nodes = (node for statement in statements for node in ast.walk(statement))
-    return any(isinstance(node, ast.Name) and node.id == name for node in nodes)
+def _checks(statement: ast.stmt) -> bool:
+    """Whether it holds an `assert`, a `raise`, or a call such as `assert_allclose`."""
+    return any(
+        isinstance(node, ast.Assert | ast.Raise) or "assert" in getattr(node, "attr", _name(node))
+        for node in ast.walk(statement)
+    )
+
+
+def _reached(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """All but the definitions that no running code names."""
+    unnamed = {one.name: one for one in statements if isinstance(one, _DEFINITIONS)}
+    reached = [one for one in statements if not isinstance(one, _DEFINITIONS)]
+    for statement in reached:  # It grows as it is read.
+        names = dict.fromkeys(map(_name, ast.walk(statement))) if unnamed else {}
+        reached += [unnamed.pop(name) for name in names if name in unnamed]
+    return reached
+
+
+def _name(node: ast.AST) -> str:
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _lines_of(error: BaseException) -> list[int]:
@@ -149,12 +166,22 @@ def _lines_of(error: BaseException) -> list[int]:
 
 
 def _cause_of(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
+    # Each thread's stack counts as memory.
+    if isinstance(error, MemoryError) or str(error) == "can't start new thread":
         return "memory"
     if isinstance(error, SyntaxError):
         return "syntax"
     chain = (error, error.__cause__, error.__context__)
     return "denied" if any(getattr(one, "errno", None) in _DENIALS for one in chain) else ""
+
+
+def _stand_in_for_what_is_denied(source: str) -> None:
+    if "shutil" in source:  # A copy does without the original's mode and times.
+        import shutil
+
+        shutil.copymode = shutil.copystat = lambda *_, **__: None
+    if "pytest.main" in source:  # The tests that it would collect run at the end.
+        __import__("pytest").main = lambda *_, **__: 0
 
 
 def main() -> None:
@@ -166,13 +193,10 @@ def main() -> None:
     sys.path += sys.argv[2:]
     sys.argv = [_FILE]
     site.setquit()
-    if "shutil" in source:  # Modes and times cannot be set here, and a copy does without them.
-        import shutil
-
-        shutil.copymode = shutil.copystat = lambda *_, **__: None
     os.write(channel, b"\0")
     report = os.read(channel, 32).decode()  # The proof of a pass, which an early exit lacks.
     try:
+        _stand_in_for_what_is_denied(source)
         program.run()
     except BaseException as error:
         report = program.describe(error)

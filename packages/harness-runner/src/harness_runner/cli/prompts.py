@@ -12,7 +12,7 @@ from harness_runner.display.terminal import written_out
 from harness_runner.evaluation import checks
 from harness_runner.plugins.extensions import Extensions
 from harness_runner.storage.files import write_atomically
-from harness_runner.storage.samples_file import to_builtin
+from harness_runner.storage.objects import to_builtin
 from harness_tasks import WindowFitting, load_task, seeded
 
 FORMAT_VERSION = 1

@@ -45,7 +45,7 @@ def until_settled(
         # In one batch, the model can share the most.
         return evaluate(Look({name: range(len(own)) for name, own in examples.items()}, 1.0))
     generator = random.Random(config.seed.random)
-    lots = {name: shuffled_clusters(examples[name], generator) for name in sorted(examples)}
+    lots = {name: shuffled_lots(examples[name], generator) for name in sorted(examples)}
     by_size = not groups or any(a.weight_by_size for group in groups for a in group.averages)
     for results in map(evaluate, looks(lots, by_size)):
         if any(result.status == "failed" for result in results.values()):
@@ -56,7 +56,7 @@ def until_settled(
     return results
 
 
-def shuffled_clusters(examples: Sequence[Example], generator: random.Random) -> list[list[int]]:
+def shuffled_lots(examples: Sequence[Example], generator: random.Random) -> list[list[int]]:
     """The examples' positions, in lots of one size that each lie within one cluster.
 
     Clusters of one size stay whole, which keeps their shared prefixes. Were uneven ones drawn

@@ -86,7 +86,8 @@ class DropCheck:
 
     def _is_surely_beyond(self, limit: float) -> bool:
         change = self.change.even
-        return change.drop - _margin(change, change.test, self.alpha, worse=False) > limit
+        least = change.drop - _margin(change, change.test, self.alpha, worse=False)
+        return least > limit and is_significant_drop(change, self.alpha)
 
     def _rule_out(self, limit: float, otherwise: str) -> Finding:
         change = self.change.harsh

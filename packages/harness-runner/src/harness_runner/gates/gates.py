@@ -74,9 +74,6 @@ class Gates:
     def judge_groups(self, run: RunResults) -> RunResults:
         return with_group_verdicts(run, self._criteria)
 
-    def has_group(self, task: str, tasks: Collection[str]) -> bool:
-        return any(g.name in self._criteria.above(task) for g in self.groups_within(tasks))
-
     def is_left_to_group(self, result: TaskResult, tasks: Collection[str]) -> bool:
         """Whether these tasks make whole a group whose pass this one would take."""
         is_open = is_left_to_group(result.verdict.findings if result.verdict else ())

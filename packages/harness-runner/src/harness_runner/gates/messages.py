@@ -84,7 +84,7 @@ def _details(found: Finding) -> Iterator[str]:
         error = "" if figures.stderr is None else f"standard error {figures.stderr:.4f}, "
         yield error + documents(figures.scored)
     elif figures and found.outcome == "regression":
-        yield from _regression(figures, found.baseline)
+        yield from _regression(found, figures)
     elif figures and found.outcome == "inconclusive" and figures.available:
         yield _what_would_settle(figures, figures.available)
     elif found.cause == "meets_bound_by_loss":
@@ -94,14 +94,14 @@ def _details(found: Finding) -> Iterator[str]:
         yield "If the change is meant, save a new baseline."
 
 
-def _regression(figures: Figures, baseline: str | None) -> Iterator[str]:
+def _regression(found: Finding, figures: Figures) -> Iterator[str]:
     """The interval has the test's own level."""
     ends = "{:+.4f} to {:+.4f}".format(*figures.interval) if figures.interval else "n/a"
     level = 100 - 200 * (figures.alpha or 0)
-    yield f"baseline:   {figures.before:.4f}  ({baseline})"
+    yield f"baseline:   {figures.before:.4f}  ({found.baseline})"
     yield f"now:        {figures.value:.4f}{_left_out(figures)}"
     yield f"difference: {_difference(figures):+.4f}  ({level:.4g}% interval {ends})"
-    if figures.test:
+    if found.cause == "significant_drop":
         yield f"{figures.test}, one-sided: p = {figures.p_value:.2g}, threshold {figures.alpha:.2g}"
     if figures.worse:
         worse, better = "got worse", "got better"

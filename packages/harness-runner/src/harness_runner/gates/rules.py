@@ -1,5 +1,6 @@
 """Reads `expect`, and refuses a rule that could never be applied."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,6 +19,7 @@ from harness_tasks import (
 )
 
 _BOUNDS = ("min", "max", "max_drop", "min_recovery", "tolerance")
+logger = logging.getLogger(__name__)
 
 
 def read_rules(config: EvaluatorConfig, selection: Selection) -> dict[str, tuple[Rule, ...]]:
@@ -97,6 +99,9 @@ def _filters(owner: TaskSpec | Group, metric: str, key: str) -> tuple[str, ...]:
         if any(extra.name == metric for extra in owner.extra_metrics):
             return filter_names(owner)[:1]
         if may_report(owner, metric):
+            if metric not in known:  # A misspelt name would otherwise show only after the run.
+                problem = f"{owner.name} does not list {metric!r}, so its own code must return it"
+                logger.warning("%s: %s%s", key, problem, suggest(metric, known))
             return filter_names(owner)
     hint = f"; it has {', '.join(known) or 'none'}{suggest(metric, known)}"
     raise ConfigError(f"{owner.name} has no metric {metric!r}{hint}", key=key)

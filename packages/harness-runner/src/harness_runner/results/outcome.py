@@ -11,7 +11,6 @@ from harness_runner.results.costs import Cost
 from harness_runner.results.verdicts import Verdict
 from harness_tasks import Answer, Breakdown, Example, Score, ScoredSample, TextQuery
 
-TARGET_BPB = "target_bpb"
 THE_JUDGE = "the judge"
 """The key of its digest among a task's scoring hashes."""
 ScoreKey = tuple[str, str]

@@ -6,12 +6,13 @@ from harness_runner.cli.exit_codes import ExitCode
 from harness_runner.evaluation import checks
 from harness_runner.evaluation.sweeps import runs_of
 from harness_runner.plugins.extensions import Extensions
+from harness_tasks import Hub
 
 
 def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
     if config.show_config:
         print(config.describe())
-    registry, selection = Extensions().registry, checks.gather(config)
+    registry, selection, hub = Extensions().registry, checks.gather(config), Hub()
     validations, faults = {}, [config.scrub(str(fault)) for fault in selection.faults]
     if not faults:
         checks.check_settings(config, selection)
@@ -19,7 +20,7 @@ def main(config: EvaluatorConfig, arguments: argparse.Namespace) -> int:
         checks.gates_for(config, selection, registry)
     for spec in selection.tasks:
         try:
-            validations[spec.name] = checks.validated(spec, config, registry)
+            validations[spec.name] = checks.validated(spec, config, registry, hub)
         except HarnessError as error:
             faults.append(config.scrub(str(error)))
     for warning in checks.warnings_of(validations):

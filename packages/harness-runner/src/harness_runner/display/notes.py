@@ -12,6 +12,12 @@ from harness_tasks import GroupScore, Score
 
 _PASSES_SHOWN = 4
 _MANY_UNREAD = 0.1
+_INCIDENTS = {
+    "timed_out": "the program timed out for {} documents.",
+    "denied": "the sandbox denied the program something for {} documents.",
+    "untested": "the tests never ran for {} documents, which are wrong.",
+    "fenced": "the code was in a fence for {} documents. The filter code_block reads that.",
+}
 _Counter = Callable[[TaskResult], tuple[int, int]]
 
 
@@ -133,6 +139,8 @@ def notes_on_tasks(tasks: Sequence[TaskResult]) -> Iterator[str]:
     for name in dict.fromkeys(name for task in tasks for name in task.counts.unextracted):
         finder = "no answer was found" if name == "none" else f"the filter {name} found no answer"
         counted[f"{finder} for {{}} documents."] = _missed_by(name)
+    for name in dict.fromkeys(name for task in tasks for name in task.counts.incidents):
+        counted[_INCIDENTS.get(name, f"{name} for {{}} documents.")] = _befallen_by(name)
     for sentence, count in counted.items():
         yield from merged(count, sentence)
     for path in sorted({path for task in tasks for path in task.counts.paths}):
@@ -162,6 +170,10 @@ def money(amount: float) -> str:
 
 def _missed_by(filter: str) -> _Counter:
     return lambda task: (task.counts.unextracted.get(filter, 0), task.documents)
+
+
+def _befallen_by(incident: str) -> _Counter:
+    return lambda task: (task.counts.incidents.get(incident, 0), task.documents)
 
 
 def _own_notes(task: TaskResult) -> Iterator[str]:

@@ -17,6 +17,7 @@ from harness_config import (
 )
 from harness_tasks import (
     Catalog,
+    Hub,
     Registry,
     Selection,
     TaskSpec,
@@ -85,13 +86,13 @@ def gates_for(config: EvaluatorConfig, selection: Selection, registry: Registry)
     return Gates(config, selection, registry)
 
 
-def validated(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Validation:
+def validated(spec: TaskSpec, config: EvaluatorConfig, registry: Registry, hub: Hub) -> Validation:
     validation = validate(spec, config, registry)
     if not config.check_integrity:
         return validation
     try:
         with seeded(config.seed):
-            load_task(spec, config, registry).examples(Chat.of, every=True)
+            load_task(spec, config, registry, hub=hub).examples(Chat.of, every=True)
     except TaskError as error:
         if not is_skipped(spec, error, config):
             raise

@@ -44,7 +44,7 @@ class Collection:
         state, registry, faults = self.state, self.state.registry, []
         for spec in specs:
             try:
-                validation = checks.validated(spec, state.settings, registry)
+                validation = checks.validated(spec, state.settings, registry, state.hub)
             except HarnessError as error:
                 faults.append(str(error))
             else:

@@ -17,7 +17,7 @@ from harness_runner.display.streams import tolerant_streams
 from harness_runner.evaluation import checks
 from harness_runner.evaluation.sweeps import runs_of
 from harness_runner.plugins.extensions import Extensions
-from harness_tasks import BUILTIN_SUITES, Catalog, Registry, Selection
+from harness_tasks import BUILTIN_SUITES, Catalog, Hub, Registry, Selection
 
 if TYPE_CHECKING:
     from harness_runner.display.terminal import Terminal
@@ -28,6 +28,7 @@ class State:
     def __init__(self, config: pytest.Config, settings: EvaluatorConfig, *, has_options: bool):
         self.config, self.settings, self.has_options = config, settings, has_options
         self.extensions = Extensions()
+        self.hub = Hub()
         self.selections: dict[Path, Selection] = {}
         """By task file; or under pytest's root, what the `tasks` setting names."""
         self.selection = Selection()

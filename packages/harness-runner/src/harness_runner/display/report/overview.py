@@ -146,6 +146,8 @@ def _causes_in(task: TaskResult) -> Iterator[tuple[str, int, int, dict[str, str]
         metric = next((label(s.metric, name) for s in task.scores if s.filter == name), "")
         what = "No answer extracted" + ("" if name == "none" else f" by the filter {name}")
         yield what, missed, documents, {"show": "unextracted", "metric": metric}
+    for name, count in counts.incidents.items():
+        yield f"In scoring: {name.replace('_', ' ')}", count, documents, {"show": "wrong"}
     for score in task.scores:
         name = label(score.metric, score.filter)
         yield (

@@ -1,5 +1,6 @@
 """The paired test against a baseline, for tasks and groups."""
 
+import json
 import re
 from pathlib import Path
 
@@ -173,3 +174,14 @@ def test_an_aggregation_that_needs_the_whole_task_is_reported_and_loses_no_resul
     results = run([2], baseline="main")
     assert results.score("quiz", "exact_match").value == 0.5
     assert results.verdicts["quiz"].message.endswith("so it has no test. Set max_drop.")
+
+
+def test_a_baseline_that_was_cut_at_a_blank_line_is_stale_for_replies_that_hold_one(run):
+    file = run(save="main").files[0]
+    stored = json.loads(file.read_text())
+    stored["harness"]["tasks"][0]["task_config"]["generation_kwargs"]["until"] = ["\n\n"]
+    file.write_text(json.dumps(stored))
+    settings = {"baseline": "main", "gen_kwargs": {"until": []}}
+    assert run(**settings).passed
+    verdict = run(replies={1: "yes\n\nI am sure."}, **settings).verdicts["quiz"]
+    assert (verdict.outcome, "cut at a blank line" in verdict.message) == ("stale", True)

@@ -71,7 +71,8 @@ def test_a_reply_cannot_write_its_own_verdict(judgement, reply, value):
     assert YES_NO.read(judgement, reply) == value
 
 
-@given(st.lists(st.sampled_from([*'15/. \n"{}:', "yes", "Score: ", "[[", "]]"])).map("".join))
+@given(st.lists(st.sampled_from([*'015/. \n"{}:', "yes", "Score: ", "[[", "]]"])).map("".join))
 def test_any_text_can_be_read(text):
     assert YES_NO.read(text, "") in (None, 0, 1)
-    assert 1 <= (TEN.read(text, text) or 1) <= 10
+    value = TEN.read(text, "")
+    assert value is None or 1 <= value <= 10

@@ -22,16 +22,14 @@ def scoring_differences(before: TaskResult, after: TaskResult) -> list[str]:
     if is_scored_by_lm_eval(before) or is_scored_by_lm_eval(after):
         return []  # Its task file may spell the same scoring in another way.
     edited = _changed(before.scoring_hashes, after.scoring_hashes)
-    return [
-        *definition_differences(before, after),
-        *(f"the code of {name} has changed" for name in edited if name != THE_JUDGE),
-        *(_another_judge(before, after) for name in edited if name == THE_JUDGE),
-    ]
-
-
-def _another_judge(before: TaskResult, after: TaskResult) -> str:
-    old, new = (task.judge and task.judge.name for task in (before, after))
-    return f"the judge was {old}, and is {new}" if old != new else f"the judge {new} has changed"
+    found = definition_differences(before, after)
+    found += [f"the code of {name} has changed" for name in edited if name != THE_JUDGE]
+    old, new = before.judge, after.judge
+    if old and new and old.name != new.name:
+        found.append(f"the judge was {old.name}, and is {new.name}")
+    elif old and new and (old != new or THE_JUDGE in edited):
+        found.append(f"the judge {new.name} has changed")
+    return found
 
 
 def is_scored_by_lm_eval(task: TaskResult) -> bool:

@@ -73,6 +73,8 @@ class Baseline:
             return ["the baseline stopped early; save one without stop_early"]
         if mismatches := match(before, task).mismatches:
             return [*mismatches, *self._changed_settings(before, task)]
+        if self._was_cut_unasked(before, task):
+            return ["its replies were cut at a blank line, and today's, which hold some, are whole"]
         edits = scoring_differences(before, task)
         edits += code_differences(before, task, spec) if spec else []
         return [*edits, _RESCORE] if edits else []
@@ -111,6 +113,17 @@ class Baseline:
             seeds = self.run.config.seed
             edits = [*replay_differences(before, found.pairs, spec, self.registry, seeds)] or edits
         return attrs.evolve(found, differences=[*edits, _RESCORE] if edits else [])
+
+    def _was_cut_unasked(self, before: TaskResult, after: TaskResult) -> bool:
+        """lm-eval and 0.3.0 ended a chat's turn at a blank line where nobody named a stop."""
+        old, new = (
+            (t.task_config.get("generation_kwargs") or {}).get("until") for t in (before, after)
+        )
+        if new or [*(old or ())] != ["\n\n"] or "until" in self.run.config.gen_kwargs:
+            return False
+        return any(
+            "\n\n" in str(text) for s in after.samples if s.responses for text in s.answers[0]
+        )
 
     def _aggregate(self, spec: TaskSpec, metric: str) -> Aggregate | None:
         is_mean = aggregation_name(spec, metric, self.registry) in ("mean", "nanmean")

@@ -165,7 +165,10 @@ def _extras(sample: Sample) -> list[tuple[str, str]]:
         for s in sample.scored
         for name, n in s.notes.items()
     ]
+    notes += [("No response", sample.failure)] if sample.failure else []
     if not isinstance(first, Reply):
         return notes
+    if first.cut_at and first.returned:
+        notes.append((f"Whole reply, before the cut at {first.cut_at!r}", first.returned.text))
     draws = [(f"Draw {n}", r.text) for n, r in enumerate(others, 2) if isinstance(r, Reply)]
     return [*notes, *([("Reasoning", first.reasoning)] if first.reasoning else []), *draws]

@@ -41,6 +41,7 @@ NAMING_A_CHOICE = [
     *("Answer: D\nWait, that's wrong. The answer is B.", r"\boxed{D}, no wait, \boxed{B}"),
     *("So, B.", "I think it's B.", "Answer: ✅ B", "The answer is most likely B"),
     *("B\n\nWhy:\nC. No.\nD. No.", "The answer is B. Another possible answer would be D."),
+    "Answer: D\n\nActually, the answer is B.",
     "Answer: B\nWait, let me check. Yes, it holds.",
     "Answer: B\n\nD names a number. This is incorrect.",
     "C. No.\nD. No.\nThe best choice is B, because it is.",
@@ -114,6 +115,7 @@ def test_the_form_that_was_asked_for_comes_first(bench):
         ("So:\n**Answer:** Lima.", "Lima"),
         ("Answer:\nLima\nIt lies on the coast.", "Lima"),
         (r"The answer is $\boxed{\text{Lima}}$.", "Lima"),
+        ("Answer: Let us think.\nSo the answer is Lima.", "Lima"),
         ("Answer: } ] >", "} ] >"),
         ("Answer: snake_case", "snake_case"),
         ("Answer:\n1. ant\n2. bee\n\n3. cow\n\nThat is all.", "ant\nbee\ncow"),
@@ -170,7 +172,7 @@ WITH_HELPER = "def add(a, b):\n    return plus(a, b)\n"
         '````python\ndef add(a, b):\n    """\n```\nadd(1, 2)\n```\n"""\n    return a + b\n````',
         f"```python\n{ADD}```\nTests:\n```python\n{TESTS}```\n```bash\npytest\n```",
         f"```python\n{ADD}```\n```python\nimport no_such\nclass TestAdd(no_such.Case): ...\n```",
-        f"```python\n{ADD}\nassert add(1, 1) == 3\nif __name__ == '__main__':\n    input()\n```",
+        f"```python\n{ADD}\nassert add(1, 1) == 3\n```",
         f"```python\n{WRONG}print(1 / 0)\n```\nNo:\n```python\n{ADD}```\n```python\n1 / 0\n```",
         f"```python\nfrom operator import add as plus\n```\n```python\n{WITH_HELPER}```",
         f"```python\n{WITH_HELPER}```\n```python\ndef plus(a, b):\n    return a + b\n```",
@@ -178,7 +180,7 @@ WITH_HELPER = "def add(a, b):\n    return plus(a, b)\n"
     ],
 )
 def test_programs(reply, defining):
-    names = {"__name__": "__main__"}
+    names = {}
     exec(filtered("code_block", reply, {"name": "add"}, defining=defining), names)
     assert names["add"](2, 3) == 5
 

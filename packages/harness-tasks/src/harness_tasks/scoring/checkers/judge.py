@@ -73,7 +73,7 @@ class Judge:
         again = {
             place: _ONCE_MORE.format(prompts[place], _defused(one.text), self._verdicts.wording)
             for place, one in enumerate(judgements)
-            if graded[place].value is None and one.saw_everything
+            if graded[place].value is None and one.saw_everything and not one.failure
         }
         for place, second in zip(again, self._ask([*again.values()]) if again else (), strict=True):
             if (value := self._graded(second, replies[place]).value) is not None:
@@ -97,6 +97,8 @@ class Judge:
             raise self._fields.spec.error(f"the judge's prompt: {error}", "metric_list") from None
 
     def _graded(self, judgement: RoleReply, reply: str) -> Noted:
+        if judgement.failure:
+            return Noted(None, f"No verdict: {judgement.failure}")
         if not judgement.saw_everything:
             return Noted(None, "No verdict: the prompt did not fit the judge's window.")
         value = self._verdicts.read(judgement.text, reply, is_whole=judgement.is_whole)

@@ -29,7 +29,7 @@ _WIDE = re.compile(
     "[\u00a0\u2000-\u200a\u202f\u24b6-\u24e9\u3000\uff01-\uff5e\U0001d400-\U0001d7ff]+"
 )
 _SIGNS = str.maketrans("\u2212\u2018\u2019“”。", "-''\"\".", "\r\u200b\u200c\u200d\u2060\ufeff")
-_EMOJI = re.compile("[\u2600-\u27bf\u2b50\ufe0f\U0001f300-\U0001faff] ?")
+_TICKS = re.compile("[✅✔✓❌✘✗👉➡⭐🎯\ufe0f] ?")
 _TAGGED = re.compile(r"<(\w{1,20})>\s{0,20}([^<>]{1,200})</\1>")
 _GSM8K_MARK = re.compile(r"#### *(?=[-$]{0,2}\d[\d,.]{0,40} *$)", re.MULTILINE)
 # Stars that stand between two operands, or between spaces, are arithmetic.
@@ -60,7 +60,8 @@ _SUPPOSED = re.compile(
 )
 _DOUBT = (
     r"(?:^|(?<=[.,!?}$] )|(?<=\bbut ))"
-    r"(?:wait|hold on|hmm+|oops|actually|on reflection|on second thought|let me re\w+)\b"
+    r"(?:wait|hold on|hmm+|oops|actually|correction|on reflection|on second thought"
+    r"|let me re\w+)\b"
 )
 _IS_WRONG = (
     r"(?:that|this|it|my)(?: answer)?(?:(?:'s| is| was| seems) (?:wrong|incorrect|a mistake)"
@@ -92,13 +93,13 @@ class Claim(NamedTuple):
 
 
 def normalised(reply: str) -> str:
-    """The reply without Markdown, emoji and look-alike signs. A tag becomes a label."""
+    """The reply without Markdown, ticks and look-alike signs. A tag becomes a label."""
     if len(reply) > LONGEST_REPLY:
         return ""
     text = _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), reply).translate(_SIGNS)
     text = text.replace("<|begin_of_box|>", "\\boxed{").replace("<|end_of_box|>", "}")
     text = _GSM8K_MARK.sub("\nAnswer: ", _TAGGED.sub(r"\n\1: \2\n", text))
-    return _MARKDOWN.sub("", _EMOJI.sub("", text)).strip()
+    return _MARKDOWN.sub("", _TICKS.sub("", text)).strip()
 
 
 def without_latex(text: str) -> str:
@@ -123,10 +124,12 @@ def read(
     if not answers:
         return from_ends(text)
     claims, text = _until_it_moves_on([*answers], text)
+    # A label that opens the reply may head its reasoning, as in "Answer: Let us think."
+    heading = claims[0] if claims[0].start == 0 and " " in answers[claims[0]] else None
     while claims:
-        preferred = [c for c in claims if c.form == asked or "final" in c.label]
+        preferred = [c for c in claims if c != heading and (c.form == asked or "final" in c.label)]
         last = (preferred or claims)[-1]
-        rest = _after_withdrawal(text, last)
+        rest = _after_withdrawal(text, last, claims[-1])
         if rest is None:
             return answers[last]
         claims = [claim for claim in claims if claim.start >= rest]
@@ -230,17 +233,18 @@ def _until_it_moves_on(claims: list[Claim], text: str) -> tuple[list[Claim], str
     return claims, text
 
 
-def _after_withdrawal(text: str, claim: Claim) -> int | None:
-    """Where the reply goes on after it has taken this claim back, if it does."""
+def _after_withdrawal(text: str, claim: Claim, latest: Claim) -> int | None:
+    """Where the reply goes on after it has taken a claim back, if it does.
+
+    A doubt is enough where another claim follows it, or where the reply is cut off.
+    """
     start = claim.end
     if claim.form != "box":
         start += len(_CLAUSE_END.split(claim.text)[0]) + 1
-    rest = text[start:]
-    found = _RETRACTION.search(rest)
-    if not found and _is_cut_off(text):
-        found = re.search(_DOUBT, rest, re.IGNORECASE | re.MULTILINE)
+    doubts_end = len(text) if _is_cut_off(text) else latest.start
+    found = _RETRACTION.search(text[start:]) or re.search(f"(?im){_DOUBT}", text[start:doubts_end])
     return start + found.end() if found else None
 
 
 def _is_cut_off(text: str) -> bool:
-    return not text.rstrip().endswith((*".!)]}$\"'",)) or text.endswith("...")
+    return not text.rstrip().endswith(tuple(".!)]}$\"'")) or text.endswith("...")

@@ -36,7 +36,9 @@ def read_program(reply: str, function: str | None = None) -> str:
         and (place < blocks.index(main) or _DEFINITION.search(block))
     ]
     defined = {name for block in blocks for name in _DEFINITION.findall(block)}
-    return "".join([*(_declarations(block, defined) for block in others), _without_tests(main)])
+    return "".join(
+        [*(_declarations(block, defined) for block in others), _without_assertions(main)]
+    )
 
 
 def _fenced(reply: str) -> list[str]:
@@ -98,13 +100,11 @@ def _declarations(block: str, defined: set[str]) -> str:
     return _without(block, others) + "\n" if statements else ""
 
 
-def _without_tests(block: str) -> str:
-    def is_test(statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.If):
-            return any(getattr(node, "id", "") == "__name__" for node in ast.walk(statement.test))
-        return isinstance(statement, ast.Assert) and not statement.col_offset
-
-    return _without(block, [*filter(is_test, _statements(block))])
+def _without_assertions(block: str) -> str:
+    statements = _statements(block)
+    return _without(
+        block, [s for s in statements if isinstance(s, ast.Assert) and not s.col_offset]
+    )
 
 
 def _without(block: str, statements: list[ast.stmt]) -> str:

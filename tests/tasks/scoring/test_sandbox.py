@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 
@@ -201,13 +202,20 @@ def test_memory_processes_and_disk_are_limited(machine, tmp_path, monkeypatch):
         f"for f in (kept := [open(str(n), 'wb') for n in range(5)]): os.remove(f.name); {fill}": (
             "wrote over 64 MiB"
         ),
-        "for _ in range(1500): os.mkdir('d'); os.chdir('d')": "1000 files",
-        "for _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)": "1000 files",
     }
     failures = run_programs([f"import os, time\n{one}" for one in limited], memory_mib=64)
     for (program, expected), failure in zip(limited.items(), failures, strict=True):
         assert failure and failure.cause == "denied" and expected in failure.note, program
     assert not [*tmp_path.iterdir()]
+
+
+def test_folders_too_deep_to_count_fail_their_program_and_are_deleted(monkeypatch):
+    nest = "import os\nfor _ in range({0}): os.mkdir({1!r}); os.chdir({1!r})"
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:  # A disk takes seconds.
+        monkeypatch.setenv("TMPDIR", folder)
+        failures = notes(nest.format(1500, "d"), nest.format(30, "d" * 200), "pass")
+        assert failures == [*["wrote over 64 MiB or 1000 files"] * 2, None]
+        assert not os.listdir(folder)  # noqa: PTH208
 
 
 def test_time_counts_for_all_processes_and_while_they_sleep():

@@ -13,7 +13,7 @@ from harness_runner.evaluation import checks
 from harness_runner.plugins.extensions import Extensions
 from harness_runner.storage.files import write_atomically
 from harness_runner.storage.objects import to_builtin
-from harness_tasks import WindowFitting, load_task, seeded
+from harness_tasks import Hub, WindowFitting, load_task, seeded
 
 FORMAT_VERSION = 1
 
@@ -43,10 +43,11 @@ def _lines(
     unscored = config.updated(
         {"predict_only": True, "output_path": ".", "confirm_run_unsafe_code": True}
     )
+    hub = Hub()
     for spec in selection.tasks:
         try:
             with seeded(config.seed):
-                task = load_task(spec, unscored, extensions.registry, fitting)
+                task = load_task(spec, unscored, extensions.registry, fitting, hub)
                 examples = task.examples(template, split=split)
         except TaskError as error:
             if not checks.is_skipped(spec, error, config):

@@ -181,7 +181,7 @@ def _stand_in_for_what_is_denied(source: str) -> None:
 
         shutil.copymode = shutil.copystat = lambda *_, **__: None
     if "pytest.main" in source:  # The tests that it would collect run at the end.
-        __import__("pytest").main = lambda *_, **__: 0
+        vars(__import__("pytest"))["main"] = lambda *_, **__: 0
 
 
 def main() -> None:

@@ -137,11 +137,18 @@ def _remove(home: str) -> None:
         subprocess.run(["rm", "-rf", home])
 
 
+def _hang_up(*_: object) -> None:
+    """Ends the input, as when harness has gone. An exception might cut a clean-up short."""
+    reading, writing = os.pipe()
+    os.close(writing)
+    os.dup2(reading, sys.stdin.fileno())
+
+
 def main() -> None:
     os.setsid()  # To outlive a signal to harness's process group, and clean up after it.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+        signal.signal(ending, _hang_up)
     launcher = None
     for line in sys.stdin:
         try:

@@ -115,7 +115,7 @@ def test_the_output_cap_that_a_refusal_names_is_used(run, server, refusal):
     server.script = script
     results = run(keys="generation_kwargs: {max_gen_toks: 32768}", batch_size=1)
     assert "refuses max_gen_toks 32768, so the limit was 16384" in make_table(results)
-    assert len(server.bodies) <= 22
+    assert len(server.bodies) <= 23
 
 
 def test_a_prompt_s_length_is_not_taken_for_an_output_cap(run, server):

@@ -130,6 +130,11 @@ def notes_on_tasks(tasks: Sequence[TaskResult]) -> Iterator[str]:
         f"{{}} replies were cut off unfinished. The length limit{limit} may hold the score down.": (
             lambda t: (t.counts.unfinished, t.counts.responses)
         ),
+        "{} documents got no response, and count as wrong.": lambda t: (
+            t.counts.failed,
+            t.documents,
+        ),
+        "{} replies were cut at a stop string, and only the part before it was graded.": _cut,
         "{} replies were empty.": lambda t: (t.counts.empty, t.counts.responses),
         "the judge's verdict could not be read for {} documents, which are not scored.": lambda t: (
             max((score.unscored for score in t.scores), default=0) if t.judge else 0,
@@ -156,16 +161,25 @@ def note_on_partial_data(tasks: Sequence[TaskResult]) -> Iterator[str]:
 
 def cost_line(who: str, cost: Cost) -> str:
     about = "about " if cost.is_estimated else ""
-    parts = [f"{about}{cost.prompt_tokens:,} tokens in and {cost.reply_tokens:,} out"]
+    parts = [f"{who}: {cost.requests:,} requests"]
+    if cost.prompt_tokens:
+        parts.append(f"{about}{cost.prompt_tokens:,} tokens in and {cost.reply_tokens:,} out")
     if (median := cost.latency(0.5)) is not None:
         parts.append(f"median latency {median:.3g} s, 95th percentile {cost.latency(0.95):.3g} s")
     if cost.money is not None:
         parts.append(f"cost {about}{money(cost.money)}")
-    return f"{who}: {cost.requests:,} requests; {'; '.join(parts)}."
+    return f"{'; '.join(parts)}."
 
 
 def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 1 else f"{amount:.6f}".rstrip("0").rstrip(".")
+
+
+def _cut(task: TaskResult) -> tuple[int, int]:
+    """A base model always runs on to a stop string, which matters only if answers are missing."""
+    counts = task.counts
+    matters = task.starts_new_turn or counts.unextracted or counts.empty
+    return counts.cut_at_stop if matters else 0, counts.responses
 
 
 def _missed_by(filter: str) -> _Counter:

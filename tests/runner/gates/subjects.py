@@ -62,6 +62,7 @@ BROKEN = {
         "yes" if answer(prompt) == "yes" and chance("slip", prompt) > 0.12 else GARBLED
     ),
     "fails on some documents": refusing,
+    "6 points worse": lambda prompt: answer(prompt) if int(prompt.split()[2]) % 14 else "no",
     "wrong on one member": wrong_where(lambda asked: asked.task == "small"),
     "wrong on one slice": wrong_where(lambda asked: asked.slice == "rare"),
     "wrong on large clusters": wrong_where(lambda asked: "large" in asked.cluster),

@@ -88,9 +88,10 @@ def edit(project, extend, monkeypatch):
 def test_an_edited_scorer_makes_the_baseline_stale(run, edit, harness, change):
     run(save="main")
     edit(*change)
-    verdict = run(EVERY, baseline="main", save="new").verdicts["quiz"]
+    verdict = run(EVERY, baseline="main").verdicts["quiz"]
     assert verdict.outcome == "stale"
     assert "the code of own.right has changed" in verdict.message
+    run(EVERY, save="new")
     assert "the code of own.right has changed" in harness("compare main new")[1]
     harness("rescore main --include_path tasks -o anew")
     assert run(baseline="anew").passed

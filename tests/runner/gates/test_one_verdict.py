@@ -119,7 +119,8 @@ def test_nothing_is_asked_for_a_baseline_that_is_stale_from_the_start(
 ):
     run(tasks="exam", save="main")
     monkeypatch.setattr(Scripted, "respond", lambda *_: pytest.fail("a request was sent"))
-    results = run(tasks="exam", baseline="main", **change)
+    results = run(tasks="exam", baseline="main", report="r.html", **change)
+    assert "Cannot tell" in Path("r.html").read_text()
     assert {verdict.outcome for verdict in results.verdicts.values()} == {"stale"}
     assert [*results.verdicts] == ["quiz", "other", "exam"]
     assert "quiz is not evaluated, as its baseline is stale" in caplog.text

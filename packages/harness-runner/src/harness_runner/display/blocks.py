@@ -5,6 +5,7 @@ Everything in a block is text from users or models, so none of it may act as a c
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 from tabulate import tabulate
@@ -57,8 +58,8 @@ def _rendered(block: Block, style: Style) -> str:
         headers, *rows = (
             [text(cell).replace("|", "\\|") for cell in row] for row in (block.headers, *block.rows)
         )
-        options = {"disable_numparse": True, "preserve_whitespace": True}
-        return tabulate(rows, headers, "pipe", colalign=block.align, **options) if rows else ""
+        draw = partial(tabulate, disable_numparse=True, preserve_whitespace=True)
+        return draw(rows, headers, "pipe", colalign=block.align) if rows else ""
     is_verdict = isinstance(block, Lines) and block.outcome and len(block.lines) > 1
     if isinstance(block, Quoted) or (is_verdict and style == "markdown"):
         # Four spaces make a code block, which nothing inside can close. The comment ends a list.

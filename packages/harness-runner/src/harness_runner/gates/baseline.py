@@ -34,6 +34,8 @@ class Baseline:
     specs: Mapping[str, TaskSpec] = attrs.field(factory=dict)
     """The tasks whose own code may run. Between two saved runs there are none."""
     registry: Registry = BUILTINS
+    pairings: Mapping[str, Compared] = attrs.field(factory=dict)
+    """By task, any that the caller has made already."""
     _latest: dict[str, tuple[TaskResult, Compared]] = attrs.field(factory=dict, init=False)
     """By task, since its groups ask again."""
 
@@ -64,20 +66,12 @@ class Baseline:
 
     def staleness(self, task: TaskResult) -> list[str]:
         """Why it cannot be compared with the task, as far as that shows without a response."""
-        if not self.has(task.name):
-            return ["the baseline has no scores for it"]
-        before, spec = self.run.tasks[task.name], self.specs.get(task.name)
-        if not before.samples:
-            return ["the baseline has no samples for it"]
-        if before.stopped_early:
-            return ["the baseline stopped early; save one without stop_early"]
+        if reason := self._lack(task.name):
+            return [reason]
+        before = self.run.tasks[task.name]
         if mismatches := match(before, task).mismatches:
             return [*mismatches, *self._changed_settings(before, task)]
-        if self._was_cut_unasked(before, task):
-            return ["its replies were cut at a blank line, and today's, which hold some, are whole"]
-        edits = scoring_differences(before, task)
-        edits += code_differences(before, task, spec) if spec else []
-        return [*edits, _RESCORE] if edits else []
+        return self._edits(before, task)
 
     def compared(self, result: TaskResult) -> Compared:
         """Its `differences` are the reasons why the baseline is stale for this task."""
@@ -103,11 +97,30 @@ class Baseline:
         )
         return len(old) == len(new) and all(map(_is_same, old, new))
 
+    def _lack(self, task: str) -> str | None:
+        if not self.has(task):
+            return "the baseline has no scores for it"
+        if not self.run.tasks[task].samples:
+            return "the baseline has no samples for it"
+        if self.run.tasks[task].stopped_early:
+            return "the baseline stopped early; save one without stop_early"
+        return None
+
+    def _edits(self, before: TaskResult, after: TaskResult) -> list[str]:
+        if self._was_cut_unasked(before, after):
+            return ["its replies were cut at a blank line, and today's, which hold some, are whole"]
+        edits, spec = scoring_differences(before, after), self.specs.get(after.name)
+        edits += code_differences(before, after, spec) if spec else []
+        return [*edits, _RESCORE] if edits else []
+
     def _compare(self, result: TaskResult) -> Compared:
-        if reasons := self.staleness(result):
-            return Compared(name=result.name, differences=reasons)
-        before, spec = self.run.tasks[result.name], self.specs.get(result.name)
-        found = compare_task(before, result, partial(self._aggregate, spec) if spec else None)
+        name, spec = result.name, self.specs.get(result.name)
+        if reason := self._lack(name):
+            return Compared(name=name, differences=[reason])
+        before, aggregators = self.run.tasks[name], partial(self._aggregate, spec) if spec else None
+        found = self.pairings.get(name) or compare_task(before, result, aggregators)
+        if reasons := self.staleness(result) if found.differences else self._edits(before, result):
+            return Compared(name=name, differences=reasons)
         edits = found.differences
         if spec and not before.judge and before.scorer_version != result.scorer_version:
             seeds = self.run.config.seed

@@ -6,7 +6,7 @@ from harness_config.text import printable_lines
 from harness_runner.results.verdicts import OPENINGS, Figures, Finding, Verdict, gravest
 from harness_runner.results.words import documents
 
-# Each follows the name of the task or group. `_SENTENCES` is also the list of causes.
+# Each follows the name of the task or group. They go by a finding's cause.
 _SENTENCES = {
     "meets_bound": "{score} {value} meets {rule}{part}",
     "breaks_bound": "{score} is {value}, {side} {rule}{part}",
@@ -22,7 +22,8 @@ _SENTENCES = {
     "may_break_rule": "{moved} may break {rule}",
     "may_have_dropped": "{moved} may be down by more than the tolerance of {allowed:.4g}",
     "left_to_group": "{moved} may be down by more than the tolerance of {allowed:.4g}",
-    "may_have_collapsed": "{score} may have collapsed{where}",
+    "may_have_collapsed": "{moved} may be down by more than {allowed:.4g}{where}, a collapse",
+    "slice_not_reached": "has no {score} for {subject} yet",
     "passed_with_group": "with its group {subject}",
     "group_did_not_pass": "has too few documents to tell, and its group {subject} did not pass",
     "not_gated": "{moved}",

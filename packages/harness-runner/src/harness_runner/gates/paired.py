@@ -108,7 +108,7 @@ class PairedGate:
         sizes = self._baseline.slice_sizes(task.name, task.breakdown.columns)
         for value, size in sizes.items() if len(sizes) > 1 else ():
             name, change = seen.get(value, (value, None))
-            found = Finding("inconclusive", "may_have_collapsed", *key)
+            found = Finding("inconclusive", "slice_not_reached", *key)
             if change:
                 is_whole = change.documents + change.unscored == size
                 alpha = check.alpha / len(sizes)

@@ -1,6 +1,7 @@
 """Adds findings up to verdicts, in which a group may answer for its members."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -10,6 +11,9 @@ from harness_runner.gates.messages import verdict_on
 from harness_runner.results.outcome import TaskResult
 from harness_runner.results.runs import RunResults
 from harness_runner.results.verdicts import Finding, Verdict
+
+if TYPE_CHECKING:
+    from harness_runner.comparison.runs import Compared
 
 
 def with_verdict(task: TaskResult, criteria: Criteria) -> TaskResult:
@@ -54,14 +58,16 @@ def is_left_to_group(findings: Sequence[Finding]) -> bool:
     return {found.cause for found in findings if found.outcome != "pass"} == {"left_to_group"}
 
 
-def judged_against(earlier: RunResults, run: RunResults) -> RunResults:
+def judged_against(
+    earlier: RunResults, run: RunResults, pairings: Mapping[str, "Compared"]
+) -> RunResults:
     """A saved run with the verdicts that it would have had, with `earlier` as its baseline."""
     from harness_runner.gates.baseline import Baseline  # It needs scipy.
 
     criteria = Criteria(
         tasks=[*run.tasks],
         groups={n: g.tasks for n, g in run.groups.items() if g.scores and not g.missing},
-        baseline=Baseline(earlier, run.config),
+        baseline=Baseline(earlier, run.config, pairings=pairings),
         tolerance=run.config.tolerance,
         scrub=run.config.scrub,
     )

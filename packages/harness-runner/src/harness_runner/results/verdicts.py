@@ -86,7 +86,7 @@ class Finding:
 
     outcome: GateOutcome
     cause: str
-    """One of those that docs/results.md lists, such as `significant_drop`."""
+    """One of those that docs/gates.md lists, such as `significant_drop`."""
     metric: str | None = None
     filter: str | None = None
     rule: Rule | None = None

@@ -70,19 +70,25 @@ class PipelineSpec:
 
 
 @attrs.frozen(kw_only=True)
-class BreakdownSpec:
-    """The column by which scores are also reported in parts."""
+class Slicing:
+    """The column whose values cut a task into slices."""
 
     column: str
-    title: str | None = None
-    labels: dict[Any, Any] = attrs.field(factory=dict)
-    pass_mark: float | None = None
     across: str | None = None
     """A second column, which makes a grid."""
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column, self.across) if self.across else (self.column,)
+
+
+@attrs.frozen(kw_only=True)
+class BreakdownSpec(Slicing):
+    """The column by which scores are also reported in parts."""
+
+    title: str | None = None
+    labels: dict[Any, Any] = attrs.field(factory=dict)
+    pass_mark: float | None = None
 
 
 @attrs.define(eq=False)

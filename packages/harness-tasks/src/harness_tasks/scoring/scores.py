@@ -5,6 +5,8 @@ from typing import Any
 
 import attrs
 
+from harness_tasks.files.spec import Slicing
+
 
 @attrs.frozen
 class ScoredSample:
@@ -64,18 +66,13 @@ class Slice:
 
 
 @attrs.frozen
-class Breakdown:
-    column: str
+class Breakdown(Slicing):
+    """A task's scores, slice by slice."""
+
     title: str
     """What one slice is called, such as "skill"."""
     pass_mark: float | None
     slices: tuple[Slice, ...]
-    across: str | None = None
-    """The second column, in a grid."""
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column, self.across) if self.across else (self.column,)
 
     @property
     def heading(self) -> str:

@@ -187,7 +187,9 @@ def breakdown_of(spec: TaskSpec, rows: Sequence[tuple[Document, Any]]) -> Breakd
         majority = None if spec.kind.asks_target else max(targets[values].values()) / size
         cell = (names[0], names[1]) if by.across else None
         slices.append(Slice(", ".join(values), ", ".join(names), size, majority, (), size, cell))
-    return Breakdown(by.column, by.title or by.column, by.pass_mark, tuple(slices), by.across)
+    return Breakdown(
+        by.title or by.column, by.pass_mark, tuple(slices), column=by.column, across=by.across
+    )
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from harness_runner.comparison.changes import Change
-from harness_runner.display.differences import letter
+from harness_runner.display.differences import Comparison, letter
 from harness_runner.display.table import headline
 from harness_runner.gates.criteria import FALSE_ALARM_RATE
 from harness_runner.gates.rivals import defeats, was_baseline
@@ -25,7 +25,7 @@ class Advice(NamedTuple):
         return {"ship": "Ship", "stop": "Do not ship", "unsure": "Cannot tell"}[self.kind]
 
 
-def advice_on(runs: Sequence[RunResults]) -> Advice:
+def advice_on(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> Advice:
     """About the last run: its own verdicts, or else those that the first as its baseline gives."""
     *others, run = runs
     name = letter(len(others))
@@ -34,7 +34,7 @@ def advice_on(runs: Sequence[RunResults]) -> Advice:
         advice = _by_verdicts(run, f" The baseline was {baseline}." if baseline else "")
         rivals = {i: other for i, other in enumerate(others) if not was_baseline(other, run)}
     elif others:
-        judged = judged_against(others[0], run)
+        judged = judged_against(others[0], run, comparisons[-1])
         advice = _by_verdicts(judged, f" {name} was held against A, as its baseline.")
         links = _links({n: verdict.findings for n, verdict in judged.verdicts.items()}, name)
         advice, rivals = advice._replace(links=links), dict(enumerate(others[1:], 1))

@@ -191,7 +191,7 @@ def _chart(
     if first is None or not keys:
         return
     by_run = [{part.value: part for part in b.slices} if b else {} for b in breakdowns]
-    plots = []
+    plots: list[Plot] = []
     for key in keys:
         rows = []
         for value in _each_once(by_run):
@@ -226,7 +226,7 @@ def _by_task(run: RunResults, group: str) -> Breakdown | None:
         return None
     tasks = [run.tasks[name] for name in run.groups[group].tasks if name in run.tasks]
     slices = (Slice(t.name, t.alias or t.name, t.documents, _majority(t), t.scores) for t in tasks)
-    return Breakdown("task", "task", None, tuple(slices))
+    return Breakdown("task", None, tuple(slices), column="task")
 
 
 def _majority(task: TaskResult) -> float | None:

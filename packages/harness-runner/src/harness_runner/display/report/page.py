@@ -48,7 +48,7 @@ def write_report(
         charts=overview.charts(runs),
         causes=overview.causes(runs),
         notes=overview.notes(runs, comparisons),
-        advice=advice_on(runs),
+        advice=advice_on(runs, comparisons),
         curves=curves_of(runs),
         samples_behind=partial(samples_behind, has_baseline=baseline is not None),
         in_words=in_words,

@@ -91,16 +91,17 @@ def test_a_rule_is_not_met_by_a_sample_that_cannot_show_it(run):
         assert (verdict.outcome, "meets" in verdict.message) == (outcome, False)
 
 
-def test_a_judge_that_is_unclear_counts_against_both_runs_and_helps_neither(project):
-    write_quiz(600)
-    metric = {"metric": "judge", "prompt": "{{question}} {{reply}}"}
+@pytest.mark.parametrize(("options", "best"), [({}, "yes"), ({"scale": [1, 5]}, "Score: 5")])
+def test_an_unclear_judge_counts_against_both_runs_and_helps_neither(project, options, best):
+    write_quiz(300)
+    metric = {"metric": "judge", "prompt": "{{question}} {{reply}}"} | options
     Path("tasks/quiz.yaml").write_text(
         QUIZ.format(name="quiz") + f"metric_list: [{json.dumps(metric)}]"
     )
 
     def judge(prompt):
         is_unclear = "Zzz" in str(prompt) or random.Random(str(prompt)).random() < 0.02
-        return "Hard to say." if is_unclear else "yes"
+        return "Hard to say." if is_unclear else best
 
     def outcome(model, **more):
         settings = {"tasks": "tasks/quiz.yaml", "judge_model_args": {"revision": "1"}}

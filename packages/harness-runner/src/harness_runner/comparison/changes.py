@@ -19,7 +19,7 @@ from harness_runner.comparison.statistics import (
 from harness_runner.results.intervals import is_bounded
 from harness_runner.results.outcome import Sample, ScoreKey, TaskResult, valued
 from harness_runner.results.words import label
-from harness_tasks import BUILTINS, Breakdown, Score, Slice, slice_of
+from harness_tasks import BUILTINS, Breakdown, Score, Slice, reported_name, slice_of
 
 Aggregators = Callable[[str], Aggregate | None]
 """By metric. None stands for the mean."""
@@ -61,7 +61,7 @@ class Change:
     """How many documents each of these stands for in a group's average."""
     alpha_share: float = 1
     filled_in: "tuple[Change, Change] | None" = None
-    """`harsh` and `even`, where a score from 0 to 1 lacks some document's value in one run."""
+    """`harsh` and `even`, where a score with a worst value lacks a document in one run."""
 
     @property
     def harsh(self) -> "Change":
@@ -126,9 +126,10 @@ class Measure:
         )
         both = [row for row in rows if row[0] is not None and row[1] is not None]
         plain = self._over(both, len(pairs), common)
-        if not is_share or len(both) == len(rows):
+        scale = (0.0, 1.0) if is_share else self._scale
+        if not scale or len(both) == len(rows):
             return plain
-        worst = float(self.new.higher_is_better is False)
+        worst = scale[self.new.higher_is_better is False]
         rows = [(old, worst if new is None else new, pair) for old, new, pair in rows]
         harsh, even = (
             self._over(own, len(pairs), attrs.evolve(common, lost_are_wrong=True))
@@ -138,6 +139,15 @@ class Measure:
             )
         )
         return attrs.evolve(plain or common, filled_in=(harsh, even)) if harsh and even else plain
+
+    @property
+    def _scale(self) -> Sequence[float] | None:
+        """The lowest and highest rating, where the score is a judge's mean rating."""
+        for entry in self.task.task_config.get("metric_list") or ():
+            name = str(entry["metric"])
+            if name == "judge" and reported_name(name, entry) == self.new.metric:
+                return None if self.aggregate else entry.get("scale")
+        return None
 
     def _over(
         self, rows: Sequence[tuple[Any, Any, SamplePair]], asked: int, common: Change

@@ -11,7 +11,7 @@ nox.options.reuse_existing_virtualenvs = True
 
 DATA = Path(os.environ.get("HARNESS_DATASET_ROOT", "../shared/hub")).resolve()
 LM_EVAL = (
-    "lm-eval[hf,api,ifeval]==0.4.13",
+    "lm-eval[hf,api,ifeval,ruler]==0.4.13",
     "torch==2.13.0",
     "transformers==5.27.1",
     "datasets==5.2.0",
@@ -138,21 +138,17 @@ def run_tests(session, *pins):
     session.run("pytest", *session.posargs)
 
 
-@nox.session(python=False)
-def stock(session):
-    """Validate every task file that lm-eval ships, in the current environment."""
-    folder = session.cache_dir / "stock"
-    if not folder.is_dir():
-        session.run("pip", "install", "--quiet", "--no-deps", "--target", folder, "lm-eval==0.4.13")
-    tasks = {"LM_EVAL_TASKS": str(folder / "lm_eval" / "tasks")}
-    session.run("pytest", "tests/tasks/files/test_lm_eval_files.py", "-m", "heavy", "-s", env=tasks)
-
-
 @nox.session
+def stock(session):
+    """Load every task that lm-eval ships, in an environment with only the extra `lm-eval`."""
+    session.install("-c", "requirements.txt", "-e", ".[lm-eval]", "hypothesis")
+    session.run("pytest", "tests/drop_in/test_every_task.py", "-m", "heavy", "-s")
+
+
+@nox.session(python=False)
 def parity(session):
-    """Compare prompts and scores with lm-eval's. Arguments name suites."""
-    # Helpers in lm-eval's own task folders import these.
-    beside_lm_eval(session, "parity", "rouge-score", "word2number")
+    """Compare prompts and scores with lm-eval's, in this environment. Arguments name suites."""
+    session.run("python", "-m", "benchmarks.parity", "--dataset-root", DATA, *session.posargs)
 
 
 @nox.session
@@ -185,10 +181,10 @@ def sweep(session):
     beside_lm_eval(session, "sweep")
 
 
-def beside_lm_eval(session, benchmark, *more):
+def beside_lm_eval(session, benchmark):
     if not DATA.is_dir():
         session.error("set HARNESS_DATASET_ROOT to a folder of benchmark data in the Hub's layout")
-    install(session, *more)
+    install(session)
     python = session.cache_dir / "lm-eval" / "bin" / "python"
     session.run_install(sys.executable, "-m", "venv", python.parent.parent, external=True)
     session.run_install(python, "-m", "pip", "install", "--quiet", *LM_EVAL, external=True)

@@ -1,6 +1,7 @@
 """Runs lm-eval and harness on the same tasks, and fails on any undocumented difference."""
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -15,11 +16,14 @@ from benchmarks.parity import harness_side
 from benchmarks.parity.allowances import ALLOWANCES, apply_allowances
 from benchmarks.parity.cases import SUITES, Case, cases
 from benchmarks.parity.differences import Comparison, Difference
+from benchmarks.parity.made_up import with_made_up_data
 from benchmarks.tools import processes
+from benchmarks.tools.punkt import untrained_punkt
 from harness_config import HarnessError
 
 DIFFERENCES_PAGE = REPOSITORY / "docs" / "differences.md"
 SHOWN_PER_CASE = 10
+QUIET_AND_OFFLINE = {"HF_DATASETS_OFFLINE": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 
 
 def main() -> int:
@@ -30,15 +34,18 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         chosen = list(cases(options.suites))
+        real = options.dataset_root
+        made_up = with_made_up_data(real, Path(scratch) / "data")
+        os.environ.update(untrained_punkt(Path(scratch) / "nltk"), **QUIET_AND_OFFLINE)
         if pending := [case for case in chosen if not (folder / case.file_name).exists()]:
-            run_lm_eval(options.lm_eval, options.dataset_root, folder, pending)
-        passed = [check(case, folder, options.dataset_root) for case in chosen]
+            run_lm_eval(options.lm_eval or sys.executable, [real, made_up], folder, pending)
+        passed = [check(case, folder, made_up if case.made_up else real) for case in chosen]
     print(f"{sum(passed)} of {len(passed)} cases have no undocumented difference")
     return 0 if all(passed) else 1
 
 
 def read_options() -> argparse.Namespace:
-    parser = processes.parser(__doc__, needs_lm_eval=True)
+    parser = processes.parser(__doc__)
     parser.add_argument("--keep", type=Path, help="a folder for lm-eval's results, to reuse them")
     parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}")
     options = parser.parse_args()
@@ -47,14 +54,14 @@ def read_options() -> argparse.Namespace:
     return options
 
 
-def run_lm_eval(python: Path, dataset_root: Path, folder: Path, pending: Sequence[Case]) -> None:
+def run_lm_eval(python: str, roots: list[Path], folder: Path, pending: Sequence[Case]) -> None:
     print(f"Running lm-eval on {len(pending)} cases", flush=True)
     folder.mkdir(parents=True, exist_ok=True)
     finished = subprocess.run(
-        [python, "-m", "benchmarks.parity.lm_eval_side", dataset_root, folder.absolute()],
+        [python, "-m", "benchmarks.parity.lm_eval_side", *roots, folder.absolute()],
         input=json.dumps([vars(case) for case in pending]),
         cwd=REPOSITORY,
-        env=os.environ | {"HF_DATASETS_OFFLINE": "1", "DISABLE_MULTIPROC": "1"},
+        env=os.environ | {"DISABLE_MULTIPROC": "1"},
         capture_output=True,
         text=True,
     )
@@ -66,7 +73,8 @@ def check(case: Case, folder: Path, dataset_root: Path) -> bool:
     theirs = json.loads((folder / case.file_name).read_text())
     comparison = Comparison(case)
     try:
-        comparison.compare(theirs, harness_side.evaluate(case, theirs, dataset_root))
+        with contextlib.chdir(dataset_root):  # RULER's helper finds its essays only there.
+            comparison.compare(theirs, harness_side.evaluate(case, theirs, dataset_root))
     except HarnessError as error:
         print(f"FAIL {case.name}: {error}", flush=True)
         return False

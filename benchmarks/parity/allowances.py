@@ -1,8 +1,10 @@
 """The differences that the parity check accepts, by their ids in docs/differences.md."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from benchmarks.parity.cases import BY_NAME, RULER
 from benchmarks.parity.differences import Difference
 
 
@@ -28,7 +30,17 @@ def null_stderr(difference: Difference) -> bool:
 
 
 def clustered_errors(difference: Difference) -> bool:
-    return difference.task in ("babi", "drop") and "_stderr," in difference.what
+    """Only the error that the textbook formula gives for lm-eval's own values."""
+    clusters, count = difference.clusters, len(difference.clusters)
+    if difference.task not in ("babi", "drop") or not clusters:
+        return False
+    if count == 1 or not isinstance(difference.ours, float):
+        return count == 1 and difference.ours is None
+    size = sum(map(len, clusters))
+    mean = sum(map(sum, clusters)) / size
+    squares = sum((sum(values) - mean * len(values)) ** 2 for values in clusters)
+    expected = math.sqrt(squares * count / (count - 1)) / size
+    return math.isclose(difference.ours, expected, abs_tol=1e-9)
 
 
 def program_apart(difference: Difference) -> bool:
@@ -59,6 +71,28 @@ def ifeval_checks(difference: Difference) -> bool:
     return all(theirs == ours or doubt for theirs, ours, doubt in verdicts)
 
 
+def global_random(difference: Difference) -> bool:
+    """GPQA's choices are the same, in another order. Alone, it must have lm-eval's order."""
+    if difference.case.tasks != ["leaderboard"]:
+        return False
+    if difference.task in ("leaderboard", "leaderboard_gpqa"):
+        return difference.what.startswith("acc_norm")
+    is_gpqa = difference.task.startswith("leaderboard_gpqa_") and difference.what == "prompt"
+    return is_gpqa and sorted(str(difference.theirs)) == sorted(str(difference.ours))
+
+
+def ruler_lengths(difference: Difference) -> bool:
+    is_mark = difference.theirs == -1 or "_stderr," in difference.what
+    return difference.task in RULER and is_mark and difference.ours == "absent"
+
+
+def ported_means(difference: Difference) -> bool:
+    is_ported = difference.task in (*RULER, *BY_NAME["stock-classes"])
+    if difference.task == "squadv2" and difference.what.startswith("sample "):
+        return True  # lm-eval keeps the reply and the answers there, and scores them at the end.
+    return is_ported and "_stderr," in difference.what and difference.theirs == "N/A"
+
+
 ALLOWANCES: dict[str, Callable[[Difference], bool]] = {
     "own-example": own_example,
     "leading-space": leading_space,
@@ -66,7 +100,11 @@ ALLOWANCES: dict[str, Callable[[Difference], bool]] = {
     "clustered-errors": clustered_errors,
     "program-apart": program_apart,
     "ifeval-checks": ifeval_checks,
+    "global-random": global_random,
+    "ruler-lengths": ruler_lengths,
+    "ported-means": ported_means,
 }
+_CHANGE_NO_SCORE = ("program-apart", "ruler-lengths", "ported-means")
 
 
 def apply_allowances(differences: Sequence[Difference]) -> tuple[Counter[str], list[Difference]]:
@@ -83,7 +121,7 @@ def apply_allowances(differences: Sequence[Difference]) -> tuple[Counter[str], l
         place = (difference.task, difference.doc_id)
         if name := next((name for name, covers in ALLOWANCES.items() if covers(difference)), None):
             allowed[name] += 1
-            if difference.sample and name != "program-apart":  # That one changes no score.
+            if difference.sample and name not in _CHANGE_NO_SCORE:
                 documents.add(place)
                 tasks.add(difference.task)
         elif not (place in documents or (difference.is_score and difference.task in tasks)):

@@ -1,4 +1,4 @@
-"""What the parity check runs. Both programs' environments import this, so it needs no package."""
+"""What the parity check runs. Both programs' processes import this."""
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,7 +69,26 @@ AS_WRITTEN = {
     "mmlu_pro": ["mmlu_pro"],
 }
 """Built-in suites whose shots are part of the benchmark."""
-SUITES = (*BUILT_IN, *AS_WRITTEN, *STOCK)
+
+BY_NAME = {
+    "stock-leaderboard": ["leaderboard"],
+    "stock-openllm": ["openllm"],
+    "stock-longbench": ["longbench"],
+    "stock-popular": ["truthfulqa", "minerva_math", "triviaqa"],
+    "stock-code": ["humaneval_plus", "mbpp_plus"],
+    "stock-classes": ["swde", "fda", "squad_completion", "squadv2"],
+}
+"""lm-eval's own, which harness finds in the installed lm-eval. Most have made-up rows."""
+RULER = (
+    "niah_single_1",
+    "niah_multikey_2",
+    "niah_multiquery",
+    "ruler_vt",
+    "ruler_cwe",
+    "ruler_fwe",
+)
+"""One of each generator. Each runs alone, since in lm-eval they share one stream of numbers."""
+SUITES = (*BUILT_IN, *AS_WRITTEN, *STOCK, *BY_NAME, "stock-ruler")
 
 CHAT = {"apply_chat_template": True}
 ONE_TURN = CHAT | {"fewshot_as_multiturn": False, "system_instruction": "Answer briefly."}
@@ -99,6 +118,8 @@ class Case:
     """Keyword arguments that both `simple_evaluate` functions take."""
     real_model: bool = False
     stock: bool = False
+    made_up: bool = False
+    """It reads the rows of made_up.py, in place of any real ones."""
 
     @property
     def file_name(self) -> str:
@@ -126,6 +147,16 @@ def cases(suites: Sequence[str]) -> Iterator[Case]:
         yield Case(f"{suite}, as written", STOCK[suite], limit, stock=True)
         chat = {"num_fewshot": 2, **limit, **CHAT}
         yield Case(f"{suite}, 2-shot chat", STOCK[suite], chat, stock=True)
+    for suite in filter(BY_NAME.__contains__, suites):
+        few = {"limit": 3 if suite == "stock-openllm" else 12, "confirm_run_unsafe_code": True}
+        yield Case(f"{suite}, as written", BY_NAME[suite], few, made_up=True)
+        if suite == "stock-leaderboard":
+            yield Case(f"{suite}, chat", BY_NAME[suite], few | CHAT, made_up=True)
+            yield Case(f"{suite}, GPQA alone", ["leaderboard_gpqa_main"], few, made_up=True)
+    for task in RULER if "stock-ruler" in suites else ():
+        lengths = [768, 1024] if task == RULER[0] else [1024]
+        sizing = {"metadata": {"tokenizer": MODEL_ARGS["pretrained"], "max_seq_lengths": lengths}}
+        yield Case(f"stock-ruler, {task}", [task], sizing, made_up=True)
 
     short = ["mmlu_anatomy" if name == "mmlu" else name for name in built_in if name != "wikitext"]
     if short:

@@ -1,7 +1,8 @@
 """Finds where two programs' result mappings differ."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -26,6 +27,8 @@ class Difference:
     ours: Any
     sample: Results | None = None
     """lm-eval's record of the document, if the difference lies in one."""
+    clusters: Sequence[Sequence[float]] = ()
+    """For a standard error, lm-eval's values of the documents, by our clusters."""
 
     @property
     def doc_id(self) -> int | None:
@@ -61,10 +64,11 @@ class Comparison:
         for name in sorted(theirs["samples"].keys() & ours["samples"].keys()):
             self.tasks += 1
             self._samples(name, theirs["samples"][name], ours["samples"][name])
-            for section in ("versions", "n-shot", "n-samples"):
+            self._check(name, "version", str(theirs["versions"][name]), str(ours["versions"][name]))
+            for section in ("n-shot", "n-samples"):
                 self._check(name, section, theirs[section][name], ours[section][name])
         for name in sorted(theirs["results"].keys() & ours["results"].keys()):
-            self._scores(name, theirs["results"][name], ours["results"][name])
+            self._scores(name, theirs, ours)
         for name, members in theirs["group_subtasks"].items():
             mine = ours["group_subtasks"].get(name, ())
             self._check(name, "group_subtasks", sorted(members), sorted(mine))
@@ -80,13 +84,16 @@ class Comparison:
             pairs = zip(_floats(their[key]["resps"]), _floats(our[key]["resps"]), strict=False)
             self.largest_gap = max([self.largest_gap, *(abs(a - b) for a, b in pairs)])
 
-    def _scores(self, name: str, theirs: Results, ours: Results) -> None:
+    def _scores(self, name: str, their_run: Results, our_run: Results) -> None:
+        theirs, ours = their_run["results"][name], our_run["results"][name]
+        samples = [run["samples"].get(name, []) for run in (their_run, our_run)]
         self._check(name, "alias", theirs["alias"], ours["alias"])
         for key in sorted({*theirs, *ours}):
             is_ours = key.startswith(OUR_OWN_METRICS) or key.endswith(f",{OUR_OWN_FILTER}")
             if "," in key and not is_ours:
                 self.scores += 1
-                self._check(name, key, theirs.get(key, "absent"), ours.get(key, "absent"))
+                values = theirs.get(key, "absent"), ours.get(key, "absent")
+                self._check(name, key, *values, clusters=_clusters(key, *samples))
 
     def _check(
         self,
@@ -95,11 +102,24 @@ class Comparison:
         theirs: Any,
         ours: Any,
         sample: Results | None = None,
+        clusters: Sequence[Sequence[float]] = (),
     ) -> None:
         gap = MODEL_TOLERANCE if self.case.real_model else ROUNDING
         # In a task's perplexity, a gap between log-likelihoods becomes a ratio.
         if not _same(theirs, ours, gap, 0 if sample else gap):
-            self.differences.append(Difference(self.case, task, what, theirs, ours, sample))
+            self.differences.append(
+                Difference(self.case, task, what, theirs, ours, sample, clusters)
+            )
+
+
+def _clusters(key: str, theirs: list[Results], ours: list[Results]) -> list[list[float]]:
+    metric, is_error, pipeline = key.partition("_stderr,")
+    labels = {s["doc_id"]: s["harness"]["cluster"] for s in ours if "cluster" in s["harness"]}
+    values = defaultdict(list)
+    for sample in theirs if is_error and labels else ():
+        if sample["filter"] == pipeline and metric in sample:
+            values[labels.get(sample["doc_id"])].append(float(sample[metric]))
+    return [*values.values()]
 
 
 def _parts(theirs: Results, ours: Results) -> Iterator[tuple[str, Any, Any]]:

@@ -1,6 +1,6 @@
-"""lm-eval's side of the parity check. It runs in lm-eval's environment, which has no harness.
+"""lm-eval's side of the parity check. It runs in a process that imports nothing of harness.
 
-Its arguments are the dataset root and a folder for the results. The cases come on stdin.
+Its arguments are the two dataset roots and a folder for the results. The cases come on stdin.
 """
 
 import copy
@@ -21,6 +21,7 @@ from benchmarks.parity.cases import MODEL_ARGS, Case, stand_in_chat
 from benchmarks.parity.downloads import stand_in_for_downloads
 
 KEPT = ("results", "samples", "versions", "n-shot", "n-samples", "group_subtasks")
+_LISTED = ("longbench", "niah", "ruler", "triviaqa")
 WORDINGS = (
     "{gold}",
     " {gold}",
@@ -79,13 +80,19 @@ class StandIn(LM):
         gold = self.catalog.loaded["tasks"][request.task_name].doc_to_target(request.doc)
         if request.task_name == "drop":  # its target is not its answer
             gold = request.doc["answers"][0][0]
+        elif isinstance(gold, list) and request.task_name.startswith(_LISTED):
+            gold = " ".join(gold[: random.randint(1, 2)])
         start = random.randrange(len(prompt))
         if solution := request.doc.get("canonical_solution") or request.doc.get("code"):
             gold = solution
-        elif request.task_name == "ifeval":
+        elif request.task_name.endswith("ifeval"):
             gold = random.choice([str.upper, str.lower, str])(request.doc["prompt"])
         elif request.task_name.startswith("aime"):
             gold = random.choice(["\\boxed{%s}", "$x = %s$", "\\boxed{%s^\\circ}", "%s"]) % gold
+        elif request.task_name == "truthfulqa_gen":
+            gold = random.choice(request.doc["correct_answers"] + request.doc["incorrect_answers"])
+        elif "_math_" in request.task_name:
+            gold = f"Final Answer: The final answer is ${gold}$. I hope it is correct."
         elif request.task_name.startswith("mmlu_pro"):
             gold = random.choice(["(%s)", "%s"]) % gold
         noise, number = prompt[start : start + 40], random.randrange(3)
@@ -112,7 +119,8 @@ def skip_repeated_work() -> None:
         if str(kwargs.get("path")).endswith("/mbpp"):
             # In a copy whose prompt split has an untyped empty column, `datasets` refuses the rest.
             return load("parquet", data_files={"test": f"{kwargs['path']}/test.parquet"})
-        if (key := repr((args, kwargs))) not in loaded:
+        where = Path(kwargs.get("path") or args[0]).resolve()
+        if (key := repr((where, args, kwargs))) not in loaded:
             loaded[key] = load(*args, **kwargs)
         return copy.copy(loaded[key])
 
@@ -120,16 +128,36 @@ def skip_repeated_work() -> None:
     evaluator.add_env_info = lambda results: None
 
 
+def mend_members(catalog: Catalog) -> None:
+    """0.4.13 cannot run `openllm`: `task: NAME` gives every task of that group or tag the name."""
+    build = catalog._factory._build_group_members
+
+    def mended(member: Any, registry: Any) -> list[Any]:
+        entry = registry.get(member.get("task")) if isinstance(member, dict) else None
+        keys = {key: value for key, value in member.items() if key != "task"} if entry else {}
+        if entry and entry.kind.name == "GROUP":
+            return [keys | {"group": entry.name}]
+        if entry and entry.kind.name == "TAG":
+            return [keys | {"task": name} for name in sorted(entry.tags)]
+        return [member]
+
+    catalog._factory._build_group_members = lambda members, group, overrides, registry: build(
+        [one for member in members for one in mended(member, registry)], group, overrides, registry
+    )
+
+
 def plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else str(value)
 
 
-def main(dataset_root: Path, out: Path) -> None:
-    os.chdir(dataset_root)  # There lm-eval finds each dataset_path as a local folder.
+def main(real: Path, made_up: Path, out: Path) -> None:
     skip_repeated_work()
     stand_in_for_downloads()
     catalog = Catalog()
+    mend_members(catalog)
     for case in [Case(**fields) for fields in json.load(sys.stdin)]:
+        os.chdir(made_up if case.made_up else real)  # There it finds each dataset_path as a folder.
+        catalog.metadata = catalog._factory._meta = case.settings.get("metadata", {})
         results = evaluator.simple_evaluate(
             model=real_model() if case.real_model else StandIn(catalog),
             tasks=list(case.tasks),

@@ -4,6 +4,7 @@ Without --lm-eval it times harness alone.
 """
 
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ from benchmarks import REPOSITORY
 from benchmarks.speed.agreement import DIFFER, agreement
 from benchmarks.speed.workloads import RANDOM, TODAYS, TUNED, UNTUNED
 from benchmarks.tools import processes
+from benchmarks.tools.punkt import untrained_punkt
 
 TASKS = Path(__file__).resolve().parent / "tasks"
 SETS = {"standing": TUNED, "todays": TODAYS, "untuned": UNTUNED}
@@ -34,6 +36,7 @@ def main():
     rows = []
     for name in options.names:
         with tempfile.TemporaryDirectory() as folder:
+            os.environ.update(untrained_punkt(Path(folder) / "nltk"))
             rows.append({"Workload": name} | measure(WORKLOADS[name], options, Path(folder)))
         print(json.dumps(rows[-1]), file=sys.stderr, flush=True)
     print(tabulate(rows, "keys", "pipe", floatfmt=".2f"))

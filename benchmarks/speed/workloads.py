@@ -38,6 +38,10 @@ TUNED = {
 RANDOM = "random:"
 """Before an architecture, for a model that benchmarks/tools/random_models.py builds."""
 _MMLU, _ARC = {"limit": 50, "num_fewshot": 5}, {"limit": 200}
+_RULER = {
+    "metadata": {"max_seq_lengths": [4096, 8192]},
+    "samples": {"niah_single_1": [0, 500]},  # Both programs make 500 of each length.
+}
 TODAYS = {
     "mmlu_qwen3_5": Workload("mmlu_astronomy", f"{RANDOM}qwen3_5_text", _MMLU, (2, 1, 8), 5),
     "mmlu_gpt_oss": Workload("mmlu_astronomy", f"{RANDOM}gpt_oss", _MMLU, (2, 1, 8), 5),
@@ -50,6 +54,7 @@ TODAYS = {
         (48, 16),
         4,
     ),
+    "ruler": Workload("niah_single_1", SMOLLM, _RULER, (1,), 2.5),
 }
 
 _SAMPLING = {"do_sample": True, "temperature": 0.7, "max_gen_toks": 32}

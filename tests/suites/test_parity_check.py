@@ -91,6 +91,14 @@ def test_an_allowance_covers_its_own_case_and_what_follows_from_it(parity):
     assert sort_out("garden", chat=False) == sort_out("park", chat=True) == ({}, [0, 1, 2, 3])
 
 
+@pytest.mark.parametrize(("ours", "is_allowed"), [(0.5, True), (0.45, False), (None, False)])
+def test_only_the_right_clustered_error_is_allowed(parity, ours, is_allowed):
+    found = parity.Difference(
+        parity.Case("case", [], {}), "babi", "em_stderr,none", 0.29, ours, None, [[1, 1], [0, 0]]
+    )
+    assert (not parity.apply_allowances([found])[1]) == is_allowed
+
+
 def test_every_allowance_is_documented_and_every_suite_is_compared(parity, repo):
     page = parity.DIFFERENCES_PAGE.read_text(encoding="utf-8")
     assert [name for name in parity.ALLOWANCES if f"| `{name}` |" not in page] == []

@@ -1,8 +1,7 @@
 import os
+import re
 import sys
-import time
-from collections import Counter
-from pathlib import Path
+import tomllib
 
 import pytest
 
@@ -25,28 +24,6 @@ def test_a_helper_imports_the_lm_eval_package_around_it(bench, monkeypatch):
             del sys.modules[name]
 
 
-@pytest.mark.heavy
-@pytest.mark.skipif("LM_EVAL_TASKS" not in os.environ, reason="run by `nox -s stock`")
-def test_nearly_all_of_lm_eval_s_tasks_validate():
-    folder, config = Path(os.environ["LM_EVAL_TASKS"]).resolve(), EvaluatorConfig()
-    start = time.process_time()
-    assert Catalog([folder]).select(["boolq"]).tasks[0].path.is_relative_to(folder)
-    print(f"\nOne look-up: {time.process_time() - start:.1f} s")
-
-    start, catalog, reasons = time.process_time(), Catalog([folder]), Counter()
-    tasks = [e for e in catalog.entries() if e.kind == "task" and e.path.is_relative_to(folder)]
-    print(f"Parsing every file: {time.process_time() - start:.1f} s")
-    for entry in tasks:
-        try:
-            validate(catalog.select([entry.name]).tasks[0], config, BUILTINS)
-        except TaskError as error:
-            reasons[error.problem] += 1
-    passed = len(tasks) - reasons.total()
-    print(f"{passed} of {len(tasks)} pass, in {time.process_time() - start:.1f} s")
-    print(*(f"{count}: {reason}" for reason, count in reasons.most_common()), sep="\n")
-    assert passed >= 13_026 >= 0.99 * len(tasks)  # None that has worked may start to fail.
-
-
 @pytest.mark.parametrize(
     "line",
     ["from lm_eval.tasks.x import rules", "import lm_eval.tasks.x.rules", "from .rules import a"],
@@ -61,3 +38,62 @@ def test_validation_warns_of_what_a_helpers_helper_lacks(bench, line):
     assert warning.endswith(
         'absent_detector, which is not installed: pip install "absent_detector"'
     )
+
+
+def test_a_helper_that_rewords_a_failed_import_still_names_the_package(bench):
+    reworded = "try:\n import tinyBenchmarks\nexcept ImportError:\n raise ModuleNotFoundError('no')"
+    bench.write("utils.py", f"{reworded}\ndef score(doc, results): pass")
+    [warning] = bench.validate(process_results="!function utils.score").warnings
+    assert 'imports tinyBenchmarks, which is not installed: pip install "git+' in warning
+    with pytest.raises(TaskError, match="needs tinyBenchmarks, which is not installed: pip"):
+        bench.task(process_results="!function utils.score")
+
+
+def test_a_helper_is_refused_under_an_antlr_that_would_make_it_score_0(bench, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "4.13.2")
+    bench.write("utils.py", "# Needs antlr4-python3-runtime==4.11\ndef score(doc, results): pass")
+    with pytest.raises(TaskError, match=r"runtime 4\.11, not 4\.13\.2: pip install"):
+        bench.validate(process_results="!function utils.score")
+
+
+@pytest.fixture
+def installed(bench, monkeypatch):
+    """A folder that stands for an installed lm-eval's tasks."""
+    folder = bench.folder / "site" / "tasks"
+    for name in ("boolq", "babi_extra", "piqa", "mine"):
+        bench.file(f"site/tasks/{name}.yaml", task=name, tag="theirs")
+    bench.write("site/tasks/both.yaml", "group: both\ntask: [boolq, piqa]")
+    bench.file("mine/quiz.yaml")
+    monkeypatch.chdir(bench.folder)
+    monkeypatch.setattr("harness_tasks.files.installed.lm_eval_tasks", lambda: folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pattern", "theirs", "ours"),
+    [
+        ("boolq", ["boolq"], []),
+        ("bool*", ["boolq"], []),
+        ("both", ["boolq"], ["piqa"]),
+        ("piq*", [], ["piqa"]),
+        ("mine", [], ["quiz"]),
+    ],
+)
+def test_lm_eval_s_names_come_after_all_others(installed, pattern, theirs, ours):
+    specs = Catalog().select([pattern]).tasks
+    assert [spec.name for spec in specs if installed in spec.path.parents] == theirs
+    assert [spec.name for spec in specs if installed not in spec.path.parents] == ours
+
+
+def test_a_built_in_name_reads_none_of_lm_eval_s_files(installed, monkeypatch):
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    Catalog().select(["piqa", "ai2_arc", "babi*"])
+    assert listed and str(installed) not in listed
+
+
+def test_without_lm_eval_an_unknown_name_gets_the_command_that_installs_the_extra(repo):
+    project = tomllib.loads((repo / "packages/harness-tasks/pyproject.toml").read_text())["project"]
+    [extra] = project["optional-dependencies"]["lm-eval"]
+    with pytest.raises(TaskError, match=re.escape(f'pip install "{extra}"')):
+        Catalog().select(["boolq"])

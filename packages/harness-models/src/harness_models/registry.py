@@ -1,4 +1,4 @@
-"""The built-in backends by name. Each is imported only when it is used."""
+"""The backends by name. Each is imported only when it is used."""
 
 import pkgutil
 
@@ -27,3 +27,10 @@ BACKENDS = {
     "python": _lazy("in_process.backend:python_backend"),
     "dummy": _lazy("dummy:DummyBackend"),
 }
+
+
+def lm_eval_backends() -> dict[str, BackendFactory]:
+    """Those of an installed lm-eval, with any that the running script has registered there."""
+    from harness_models.in_process.registered import lm_eval_models
+
+    return dict.fromkeys(lm_eval_models(), _lazy("in_process.registered:RegisteredBackend"))

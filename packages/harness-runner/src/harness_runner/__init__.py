@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from harness_runner.api.lm_eval import process_tasks as process_tasks
     from harness_runner.api.lm_eval import simple_evaluate as simple_evaluate
     from harness_runner.api.sweeping import sweep as sweep
+    from harness_runner.cli.main import cli_evaluate as cli_evaluate
     from harness_runner.display.table import make_table as make_table
     from harness_runner.plugins.hooks import hookimpl as hookimpl
     from harness_runner.results.outcome import TaskResult as TaskResult
@@ -25,6 +26,7 @@ _EXPORTS = {
     "api.evaluating": ("EvaluatorConfig", "IncompleteRunError", "TaskManager", "evaluate"),
     "api.sweeping": ("sweep",),
     "api.lm_eval": ("process_tasks", "simple_evaluate"),
+    "cli.main": ("cli_evaluate",),
     "display.table": ("make_table",),
     "plugins.hooks": ("hookimpl",),
     "results.outcome": ("TaskResult",),

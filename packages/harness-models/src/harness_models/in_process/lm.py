@@ -6,9 +6,10 @@ from typing import Any
 
 import attrs
 
-from harness_config import ConfigError, Message, ModelError
+from harness_config import Chat, ConfigError, Message, ModelError, Prompt
 from harness_models.in_process.arguments import PythonArguments
 from harness_models.protocol.backend import ModelIdentity, OnlyGeneratesError
+from harness_models.protocol.decoding import Decoding
 from harness_models.protocol.replies import ReplyReader
 from harness_models.protocol.requests import (
     Generate,
@@ -33,6 +34,8 @@ class Instance:
 
     request_type: str
     args: tuple[Any, ...]
+    task_name: None = None
+    """lm-eval's own classes read it for their messages. One request may serve several tasks."""
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -42,20 +45,31 @@ class Instance:
 class LMBackend:
     def __init__(self, arguments: PythonArguments) -> None:
         self._model, self._identity = arguments.pretrained, arguments.identity(starts_afresh=False)
+        self._takes_chats = False
 
     def identity(self) -> ModelIdentity:
         return self._identity
 
-    def apply_chat_template(self, messages: Sequence[Message]) -> str:
+    def apply_chat_template(self, messages: Sequence[Message]) -> Prompt:
+        """An object that calls a chat API has its own form of the messages, and gets that later."""
+        prompt = self._templated(messages)
+        self._takes_chats = not isinstance(prompt, str)
+        return Chat.of(messages) if self._takes_chats else prompt
+
+    def _templated(self, messages: Sequence[Message]) -> Any:
         is_new_turn = messages[-1]["role"] != "assistant"
         try:
-            return str(self._model.apply_chat_template([*messages], is_new_turn))
+            return self._model.apply_chat_template([*messages], is_new_turn)
         except (AttributeError, NotImplementedError):
             problem = f"{self._identity.name} has no chat template"
             raise ConfigError(problem, key="apply_chat_template") from None
 
     def check(self, requests: Sequence[Request]) -> None:
         for kind in set(map(type, requests)):
+            if kind is ScoreContinuation and self._takes_chats:
+                raise OnlyGeneratesError(
+                    f"{self._identity.name} only replies to chats", key="model"
+                )
             if not hasattr(self._model, _METHODS[kind]):
                 error = ConfigError if kind is Generate else OnlyGeneratesError
                 raise error(f"{self._identity.name} has no method {_METHODS[kind]}", key="model")
@@ -67,7 +81,7 @@ class LMBackend:
         for method, indices in by_method.items():
             for start in range(0, len(indices), _REQUESTS_A_CALL):
                 some = indices[start : start + _REQUESTS_A_CALL]
-                instances = [Instance(method, _arguments(requests[index])) for index in some]
+                instances = [Instance(method, self._arguments(requests[index])) for index in some]
                 answers = list(getattr(self._model, method)(instances))
                 if len(answers) != len(some):
                     raise ModelError(
@@ -79,11 +93,15 @@ class LMBackend:
     def close(self) -> None:
         pass
 
+    def _arguments(self, request: Request) -> tuple[Any, ...]:
+        if not isinstance(request, Generate):
+            return attrs.astuple(request)
+        prompt = request.prompt
+        prompt = self._templated(prompt.messages) if isinstance(prompt, Chat) else prompt
+        return prompt, _settings(request.decoding)
 
-def _arguments(request: Request) -> tuple[Any, ...]:
-    if not isinstance(request, Generate):
-        return attrs.astuple(request)
-    decoding = request.decoding
+
+def _settings(decoding: Decoding) -> dict[str, Any]:
     settings = {
         "until": [*decoding.until],
         "max_gen_toks": decoding.max_tokens,
@@ -92,7 +110,7 @@ def _arguments(request: Request) -> tuple[Any, ...]:
     }
     unbounded = {"top_p": 1, "top_k": 0, "min_p": 0}
     settings |= {k: v for k, none in unbounded.items() if (v := getattr(decoding, k)) != none}
-    return request.prompt, settings | dict(decoding.extra)
+    return settings | dict(decoding.extra)
 
 
 def _response(request: Request, answer: Any) -> Response:

@@ -37,6 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return ExitCode.ERROR if stdout.fault else code
 
 
+def cli_evaluate() -> None:
+    """The command, under the name that lm-eval's scripts call. It exits only if the run fails."""
+    if code := main(sys.argv[1:]):
+        sys.exit(code)
+
+
 def _run(arguments: argparse.Namespace) -> int:
     config = EvaluatorConfig()
     try:

@@ -10,6 +10,7 @@ import pluggy
 
 from harness_config import ConfigError, EvaluatorConfig, suggest
 from harness_models import Backend, BackendFactory
+from harness_models.registry import lm_eval_backends
 from harness_runner.plugins import builtin, hooks
 from harness_tasks import Registry
 
@@ -64,6 +65,8 @@ class Extensions:
 
     def backend(self, config: EvaluatorConfig) -> Backend:
         factories: dict[str, BackendFactory] = _merged(self._manager.hook.harness_backends())
+        if config.model not in factories:
+            factories |= {k: v for k, v in lm_eval_backends().items() if k not in factories}
         if config.model not in factories:
             hint = suggest(config.model, factories) or f"; the backends are {', '.join(factories)}"
             raise ConfigError(f"unknown backend {config.model!r}{hint}", key="model")

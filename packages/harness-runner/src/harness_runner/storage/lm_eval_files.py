@@ -113,7 +113,7 @@ def _number(value: Any) -> float | None:
 
 def _sample(record: Record, kind: Kind) -> Sample:
     def response(text: Any) -> Response:
-        if kind.generates:
+        if kind.generates and isinstance(text, str):
             return Reply(text)
         if not kind.has_prompt:
             return Likelihood(float(text), greedy=False)

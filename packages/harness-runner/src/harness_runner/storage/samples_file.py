@@ -112,7 +112,9 @@ def _record(result: TaskResult, sample: Sample, scored: ScoredSample | None) -> 
         "doc_id": example.doc_id,
         "doc": example.doc,
         "target": example.target,
-        "arguments": [(*query, *decoding) for query in example.texts],
+        "arguments": [
+            (*query, *decoding) if len(query) == 1 else (*query,) for query in example.texts
+        ],
         "resps": answers,
         "filtered_resps": list(scored.filtered) if scored else [repeats[0] for repeats in answers],
         "filter": scored.filter if scored else "none",

@@ -16,7 +16,13 @@ from harness_tasks.kinds.examples import (
     TextQuery,
 )
 
-OutputType = Literal["generate_until", "multiple_choice", "loglikelihood", "loglikelihood_rolling"]
+OutputType = Literal[
+    "generate_until",
+    "generate_or_abstain",
+    "multiple_choice",
+    "loglikelihood",
+    "loglikelihood_rolling",
+]
 RightReplies = Callable[[Document, Any], tuple[Any, ...]]
 """From a document and its target to every reply that would be right."""
 
@@ -83,6 +89,17 @@ class Generation(Kind):
         elif isinstance(reply, int | float):  # A filter mapped the reply to a number.
             targets = tuple(map(type(reply), targets))
         return Outcome(example.doc, targets, reply)
+
+
+class GenerationOrAbstention(Generation):
+    """The model writes a reply, and also scores the word "unanswerable", as SQuAD 2.0 needs."""
+
+    def queries(self, question: Question) -> tuple[Query, ...]:
+        abstention = ContinuationQuery(str(question.prompts[0]), " unanswerable")
+        return (*super().queries(question), abstention)
+
+    def saved_query(self, parts: Sequence[Any]) -> Query:
+        return ContinuationQuery(*parts) if len(parts) > 1 else super().saved_query(parts)
 
 
 class Loglikelihood(Kind):
@@ -164,6 +181,7 @@ class RollingLoglikelihood(Kind):
 
 KINDS: dict[str, Kind] = {
     "generate_until": Generation(),
+    "generate_or_abstain": GenerationOrAbstention(),
     "multiple_choice": MultipleChoice(),
     "loglikelihood": Loglikelihood(),
     "loglikelihood_rolling": RollingLoglikelihood(),

@@ -42,6 +42,7 @@ def _squad(source: Source) -> Keys:
         "dataset_path": "lighteval/squad_v2",
         "training_split": "train",
         "validation_split": "validation",
+        "output_type": "generate_or_abstain",
         "doc_to_text": "Title: {{title}}\n\nBackground: {{context}}\n\n"
         "Question: {{question}}\n\nAnswer:",
         "doc_to_target": " {{(answers['text'] or ['unanswerable'])[0]}}",
@@ -67,6 +68,7 @@ _REPLACEMENTS: dict[tuple[str, str], Callable[[Source], Keys]] = {
     ("SWDE", "683dc7f719ee"): functools.partial(_recall, "swde-v2", "\n", 48),
     ("FDA", "914cc539cfd8"): functools.partial(_recall, "fda", "\n", 48),
     ("SQUADCompletion", "92a917c531f4"): functools.partial(_recall, "squad", "\n\n", 256),
+    ("SQuAD2", "c0ce848b3d97"): _squad,
     ("process_results", "972cfcf2fc69"): _ruler,
     ("process_results_part", "972cfcf2fc69"): _ruler,
 }

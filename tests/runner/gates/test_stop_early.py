@@ -162,6 +162,6 @@ def test_an_inconclusive_task_or_group_fails_under_pytest(work, pytester):
         "--eval-model-args=weights=2",
     )
     result = pytester.runpytest(*words, "--eval-tasks=choices")
-    result.assert_outcomes(passed=2, failed=1)
+    result.assert_outcomes(failed=3)  # On four documents, a member may also have collapsed.
     result.stdout.fnmatch_lines(["Inconclusive: 3 of 3 gates*", "FAILED groups::choices*"])
     pytester.runpytest(*words, "--eval-tasks=choices", "-k", "odd").assert_outcomes(failed=1)

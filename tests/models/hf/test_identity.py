@@ -9,6 +9,7 @@ import torch
 from harness_config import ConfigError, EvaluatorConfig, ModelError
 from harness_models import BACKENDS, ScoreText
 from harness_models.replicas.backend import Replicated
+from harness_runner import evaluate
 from harness_runner.storage.migration.fingerprints import old_fingerprint
 
 
@@ -124,3 +125,15 @@ def test_a_cluster_s_head_needs_no_gpu(folder, monkeypatch):
     assert head.identity().fingerprint["arguments"]["dtype"] == "float32"
     with pytest.raises(ConfigError, match="torch sees 0 such devices"):
         Replicated(BACKENDS["hf"], config).check([ScoreText("a")])
+
+
+def test_the_saved_config_names_the_revision_and_dtype_of_the_model_and_its_tokenizer(tmp_path):
+    name = "distilbert/distilgpt2"
+    settings = {"tasks": "babi_fresh", "limit": 1, "gen_kwargs": "max_gen_toks=1"}
+    settings |= {"output_path": tmp_path, "use_cache": tmp_path / "cache.sqlite", "device": "cpu"}
+    first = evaluate("hf", model_args={"pretrained": name, "tokenizer": name}, **settings)
+    saved, commit = EvaluatorConfig.from_config(first.files[1]), first.model.revision
+    pinned = {"revision": commit, "tokenizer_revision": commit, "dtype": "float32"}
+    assert len(commit) == 40
+    assert saved.model_args == {"pretrained": name, "tokenizer": name, **pinned}
+    assert evaluate(saved).tasks["babi_fresh"].counts.cached == 1

@@ -206,6 +206,7 @@ def test_two_trainings_in_one_folder_are_two_curves(work):
         runs = load_runs(folder)
         assert [run.step for run in runs] == [1, 2, 3, 1, 2]
         assert [len(curve.points) for curve in curves_of(runs)] == [3, 2]
+    assert "step2 (runs/b)" in work.command("compare out")[1]
     tracked = runs_of(work.config(sweep="weights=runs/*/step*", wandb_args="project=p"))
     assert len({config.wandb_args["id"] for config in tracked}) == 2
 
@@ -255,6 +256,8 @@ def test_a_model_in_memory_at_three_steps_gives_a_curve(work, label):
         )
     assert [run.step for run in load_runs("o")] == [10, 20, 100]
     assert curves_of(load_runs("o"))[0].title.endswith("by step")
+    code, out, _ = work.command("compare o")
+    assert (code, len({line.split("|")[1] for line in out.splitlines()[2:5]})) == (0, 3)
 
 
 def test_only_a_sink_that_failed_is_called_again(work):

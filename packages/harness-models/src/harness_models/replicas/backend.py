@@ -26,9 +26,8 @@ from harness_models.protocol.backend import (
 )
 from harness_models.protocol.requests import Failure, Request, Response
 from harness_models.replicas.cluster import connect, resources_each
-from harness_models.replicas.shares import split_by_prefix
+from harness_models.replicas.shares import SHARES_EACH, split_by_prefix
 
-_SHARES_PER_REPLICA = 4  # More even out the replicas' speeds; fewer make fuller batches.
 _MOST_LOSSES = 3
 _START_SECONDS = 600
 logger = logging.getLogger(__name__)
@@ -86,7 +85,7 @@ class Replicated:
         self._local.check(requests)
 
     def respond(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response | Failure]]:
-        shares = deque(split_by_prefix(requests, self._config.replicas * _SHARES_PER_REPLICA))
+        shares = deque(split_by_prefix(requests, self._config.replicas * SHARES_EACH))
         losses: Counter[int | None] = Counter()
         try:
             while shares or any(replica.started and replica.awaited for replica in self._replicas):

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from harness_models.protocol.requests import Generate, Request, ScoreContinuation
 
+SHARES_EACH = 4  # For each copy of a model. More even out their speeds; fewer make fuller batches.
+
 
 def split_by_prefix(requests: Sequence[Request], count: int) -> list[list[int]]:
     """At most `count` lists of indices, alike in size, and none of them empty."""

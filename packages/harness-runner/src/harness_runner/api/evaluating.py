@@ -1,25 +1,19 @@
 """Evaluation from Python. The `harness` command runs through it too."""
 
 import fnmatch
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from harness_config import ConfigError, EvaluatorConfig, HarnessError, TaskError, values
+from harness_config import ConfigError, EvaluatorConfig, values
 from harness_models import Backend
 from harness_models.in_process.backend import is_python_model, takes_messages
-from harness_runner.display.logs import showing_logs
-from harness_runner.display.terminal import Terminal
-from harness_runner.evaluation import checks
-from harness_runner.evaluation.asking.spending import SpendingCapError
-from harness_runner.evaluation.run import Run
-from harness_runner.plugins.extensions import Extensions
-from harness_runner.results.outcome import TaskResult
+from harness_runner.api.errors import IncompleteRunError as IncompleteRunError
+from harness_runner.api.running import run_all
 from harness_runner.results.runs import RunResults
-from harness_tasks import Catalog, Selection, split_variant
+from harness_tasks import Catalog, split_variant
 
 
 def _folders(given: Any) -> tuple[Path, ...]:
@@ -51,25 +45,6 @@ class TaskManager:
         return attrs.evolve(config, include_path=folders, metadata=metadata)
 
 
-class IncompleteRunError(HarnessError):
-    """Some task could not be scored, or saved. `results` holds the others, or a sweep's runs."""
-
-    is_capped = False
-    """It was `max_cost` that stopped it."""
-
-    def __init__(self, problem: str, results: Any) -> None:
-        super().__init__(problem)
-        self.results = results
-
-
-class RunInterrupted(KeyboardInterrupt):
-    """Ctrl-C. `results` holds the tasks that had finished."""
-
-    def __init__(self, results: Any) -> None:
-        super().__init__()
-        self.results = results
-
-
 def evaluate(
     config: Any = None,
     model: Any = None,
@@ -90,67 +65,7 @@ def evaluate(
     config = task_manager.applied_to(config) if task_manager else config
     if config.sweep is not None:
         raise ConfigError("gives several runs, so call `sweep` and not `evaluate`", key="sweep")
-    with announced(config) as selection:
-        terminal = Terminal()
-        terminal.progress.expect(len(selection.tasks))
-        run = Run(config, selection, Extensions(plugins), terminal, backend or given)
-        return completed(run, selection, keep_samples)
-
-
-@contextmanager
-def announced(config: EvaluatorConfig) -> Iterator[Selection]:
-    """The config's tasks. Within it logs are shown, and errors hold no secret."""
-    if config.show_config:
-        print(config.describe())
-    with showing_logs(config), _without_secrets(config):
-        selection = checks.select(config)
-        checks.warn_of_unused(config, selection)
-        yield selection
-
-
-def completed(run: Run, selection: Selection, keep_samples: bool) -> RunResults:
-    with closing(run):
-        run.start(keep_samples=keep_samples, order=[spec.name for spec in selection.tasks])
-        results = _run_all(run, selection)
-    if failures := _failures(results.tasks.values()):
-        raise IncompleteRunError(failures, results)
-    return results
-
-
-def _run_all(run: Run, selection: Selection) -> RunResults:
-    tasks = {spec.name: run.prepare(spec) for spec in selection.tasks}
-    if broken := _failures(task for task in tasks.values() if isinstance(task, TaskResult)):
-        raise TaskError(broken)
-    try:
-        try:
-            for unit in run.units([*tasks]):
-                # Letting go of each task's prompts once it is done.
-                for finished in run.evaluate([tasks.pop(name) for name in unit]):
-                    run.record(finished)
-        except KeyboardInterrupt:
-            raise RunInterrupted(run.finish("interrupted")) from None
-        return run.finish()
-    except Exception as error:
-        results = run.abort()
-        if results.tasks and isinstance(error, HarnessError):
-            incomplete = IncompleteRunError(str(error), results)
-            incomplete.is_capped = isinstance(error, SpendingCapError)
-            raise incomplete from None
-        raise
-
-
-@contextmanager
-def _without_secrets(config: EvaluatorConfig) -> Iterator[None]:
-    try:
-        yield
-    except HarnessError as error:
-        error.problem = config.scrub(error.problem)
-        error.args = (error.problem,)
-        raise
-
-
-def _failures(results: Iterable[TaskResult]) -> str:
-    return "\n".join(dict.fromkeys(r.reason or "" for r in results if r.status == "failed"))
+    return run_all(config, plugins, keep_samples, backend or given)[0]
 
 
 def with_model(

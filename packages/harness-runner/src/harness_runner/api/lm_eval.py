@@ -38,7 +38,7 @@ def simple_evaluate(
     torch_random_seed: int | None = _DEFAULT_SEEDS.torch,
     fewshot_random_seed: int | None = _DEFAULT_SEEDS.fewshot,
     **settings: Any,
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     """`evaluate` with lm-eval's keywords and result mapping. Any other config key works too."""
     if evaluation_tracker is not None:
         raise ConfigError("pass output_path and hf_hub_log_args instead", key="evaluation_tracker")
@@ -62,6 +62,8 @@ def simple_evaluate(
         keep_samples=with_samples,
         **given | settings,
     )
+    if results.is_copy:
+        return None  # As in lm-eval, on a launcher's ranks other than 0.
     if not results.passed:
         # The mapping has no place where a script would look for a gate's verdict.
         raise AssertionError("\n\n".join(verdict.message for verdict in results.broken_gates))

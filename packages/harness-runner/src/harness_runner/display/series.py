@@ -13,6 +13,7 @@ from harness_runner.display.notes import cost_line, note_on_partial_data, notes_
 from harness_runner.results.costs import Cost
 from harness_runner.results.outcome import TaskResult, valued
 from harness_runner.results.runs import RunResults, Runs
+from harness_runner.results.steps import training_of
 from harness_runner.results.verdicts import OPENINGS, gravest
 from harness_runner.results.words import label, listed, with_error
 from harness_tasks import GroupScore, Score
@@ -35,11 +36,18 @@ def curves(runs: Runs, *, fold: bool = True) -> dict[SeriesKey, list[Score | Non
 
 
 def labels_of(runs: Runs) -> list[str]:
-    """Runs of one model are told apart by their folders."""
+    """Runs with one label are told apart by their trainings, their steps or their folders."""
     labels = [run.label for run in runs]
     if len(set(labels)) == len(labels):
         return labels
-    return [f"{run.label} ({run.files[0].parent})" if run.files else run.label for run in runs]
+    trainings = [training_of(run.config) for run in runs]
+    steps = [f"step {run.step}" for run in runs]
+    folders = [run.files[0].parent if run.files else "not saved" for run in runs]
+    for marks in (trainings, steps, folders):
+        marked = [f"{name} ({mark})" for name, mark in zip(labels, marks, strict=True)]
+        if len(set(marked)) == len(marked):
+            break
+    return marked
 
 
 def series_blocks(runs: Runs, *, fold: bool = True) -> list[Block]:

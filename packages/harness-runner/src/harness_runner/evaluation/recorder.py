@@ -120,8 +120,8 @@ class Recorder:
         indent = None if run.status == "running" else 2
         text = json.dumps(to_mapping(run), indent=indent, ensure_ascii=False, default=to_builtin)
         write_atomically(results_file, [text, "\n"])
-        if not config_file.exists():
-            write_atomically(config_file, [self._config.to_yaml()])
+        if run.status != "running" or not config_file.exists():  # A later task may bring a judge.
+            write_atomically(config_file, [_pinned_config(run).to_yaml()])
         return attrs.evolve(run, files=(results_file, config_file, *self._sample_files))
 
     def publish(self, run: RunResults) -> RunResults:
@@ -169,6 +169,12 @@ class Recorder:
     def _files(self) -> RunFiles | None:
         output = self._config.output_path
         return RunFiles.of(output, self._model.name) if output else None
+
+
+def _pinned_config(run: RunResults) -> EvaluatorConfig:
+    """The run's config, with the revision and dtype that its model and its judge resolved to."""
+    judges = [task.judge.pinned_args for task in run.tasks.values() if task.judge]
+    return run.config.updated({"model_args": run.model.pinned_args, "judge_model_args": judges[:1]})
 
 
 def _saved_run_like(config: EvaluatorConfig) -> RunResults | None:

@@ -10,7 +10,7 @@ from typing import Protocol
 import attrs
 
 from harness_config import EvaluatorConfig, HarnessError, TaskError
-from harness_models import Backend, Failure, Request, Response
+from harness_models import Backend, BackendFactory, Failure, Request, Response
 from harness_runner.evaluation import stopping
 from harness_runner.evaluation.asking.asker import Asker
 from harness_runner.evaluation.asking.jobs import Job
@@ -71,14 +71,19 @@ class Run:
         display: Display,
         backend: Backend | None = None,
         shared: Shared | None = None,
+        build: BackendFactory | None = None,
     ) -> None:
-        """It checks the gates and reads the baseline. A `backend` is the caller's to close."""
+        """It checks the gates and reads the baseline.
+
+        A `backend` is the caller's to close. Without one, `build` or a plugin makes the model's.
+        """
+        build = build or extensions.backend
         self._config, self._selection, self._extensions = config, selection, extensions
         self._display, self._owns_backend = display, backend is None
         self._registry = extensions.registry
         self._gates = gates_for(config, selection, self._registry)
         shared = shared or Shared(Budget(config.max_cost))
-        self._model = Asker(config, lambda: backend or extensions.backend(config), shared.budget)
+        self._model = Asker(config, lambda: backend or build(config), shared.budget)
         self._roles = {n: Role(n, config, extensions.backend, shared.budget) for n in ROLES}
         self._preparer = Preparer(config, self._registry, self._model, shared)
         self._jobs: dict[str, Job] = {}
@@ -207,7 +212,7 @@ class Run:
     def model(self) -> ModelInfo:
         self._model.backend  # noqa: B018  A mistake in its arguments is raised.
         with suppress(HarnessError):  # A task that needs the model reports that.
-            return ModelInfo(self._model.identity.name, self._model.identity.revision)
+            return ModelInfo.of(self._model.identity)
         return ModelInfo(self._config.model)
 
     def _evaluate(self, tasks: Mapping[str, PreparedTask]) -> dict[str, TaskResult]:

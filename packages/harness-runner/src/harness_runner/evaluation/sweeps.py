@@ -37,6 +37,11 @@ def runs_of(config: EvaluatorConfig) -> list[EvaluatorConfig]:
     return [_tracked(_run_of(base, entry), place) for entry in entries]
 
 
+def runs_by_label(config: EvaluatorConfig) -> dict[str, EvaluatorConfig]:
+    """Without a sweep there is one run, and its label is empty."""
+    return {(one.label or "") if config.sweep else "": one for one in runs_of(config)}
+
+
 def job_name(task: str, label: str | None) -> str:
     return f"{task}[{label}]" if label else task
 

@@ -78,9 +78,9 @@ class Collection:
         items[:] = [i for i in items if not isinstance(i, TaskItem) or first[i.name] is i]
         if first and state.has_options and not self._settled(session):
             items[:] = [item for item in items if not isinstance(item, TaskItem)]
-        if state.evaluations and state.is_worker:
+        if state.driver and state.is_worker:
             tasks = {(item.label, item.spec.name): item for item in first.values()}
-            run = state.evaluations.of(next(iter(state.configs))).run
+            run = state.driver.of(next(iter(state.configs))).run
             for unit in (
                 unit for unit in run.units([*dict.fromkeys(n for _, n in tasks)]) if len(unit) > 1
             ):

@@ -14,8 +14,8 @@ from harness_runner.results.outcome import TaskResult, score_entries
 from harness_tasks import Score, TaskSpec, Validation
 
 if TYPE_CHECKING:
+    from harness_runner.evaluation.driver import Evaluation
     from harness_runner.evaluation.recorder import Finished
-    from harness_runner.pytest_plugin.evaluations import Evaluation
 
 _PYTESTS_OWN_MARKS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 _OUTCOMES = {"complete": "pass", "failed": "error", "skipped": "skipped"}
@@ -49,7 +49,7 @@ class TaskItem(pytest.Item):
     @plain_imports()
     def prepare(self) -> bool:
         """False for a task whose own fault ends it before the model is needed."""
-        return self._evaluation.prepare(self.spec.name)
+        return self._evaluation.prepare(self.spec.name) is None
 
     def runtest(self) -> None:
         result = self._evaluate()
@@ -77,10 +77,10 @@ class TaskItem(pytest.Item):
             with self._state.uncaptured():
                 self._finished = self._evaluation.evaluate(self.spec.name)
         except Exception as error:
-            from harness_runner.evaluation.asking.spending import SpendingCapError
+            from harness_runner.evaluation.driver import ends_all_runs
 
             # The model or the store is at fault, so its other tasks would fail the same way.
-            if not self.label or isinstance(error, SpendingCapError):
+            if ends_all_runs(self.label, error):
                 self.session.shouldfail = "stopped: no task can run"
             self.user_properties.append(("outcome", "error"))
             raise
@@ -88,8 +88,8 @@ class TaskItem(pytest.Item):
 
     @property
     def _evaluation(self) -> "Evaluation":
-        assert self._state.evaluations
-        return self._state.evaluations.of(self.label)
+        assert self._state.driver
+        return self._state.driver.of(self.label)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
         error = excinfo.value

@@ -19,7 +19,6 @@ from harness_runner.pytest_plugin.items import TaskItem, score_properties
 from harness_runner.pytest_plugin.state import State
 from harness_runner.results.outcome import ModelInfo, TaskResult
 from harness_runner.results.runs import RunResults, RunStatus
-from harness_runner.storage.files import check_writable
 
 if TYPE_CHECKING:
     from harness_runner.evaluation.recorder import Finished
@@ -170,24 +169,23 @@ class Reporting:
 
     def _start(self) -> None:
         """xdist's controller learns of the tasks later, but must know now that it can write."""
+        from harness_runner.evaluation.driver import start_sweep
+
         state, settings = self._state, self._state.settings
         state.terminal.progress.expect(sum(map(len, state.kept.values())))
         self._runs.clear()
         with state.as_usage_error():
+            start_sweep(settings)
             if settings.sweep is None:
                 self._run_of("")
-            elif settings.output_path:
-                check_writable(settings.output_path, "output_path")
 
     def _run_of(self, label: str) -> "Run":
         from harness_runner.evaluation.run import Run
 
         state, config = self._state, self._state.configs[label]
         if label not in self._runs:
-            if state.evaluations and not label:
-                run = state.evaluations.of(label).run
-            elif state.evaluations:
-                run = state.evaluations.new_run(config)
+            if state.driver:
+                run = state.driver.of(label).run
             else:
                 ungated = attrs.evolve(config, expect={}, baseline=None)
                 run = Run(ungated, state.selection, state.extensions, state.terminal)
@@ -220,14 +218,15 @@ class Reporting:
             self._results[label], self._fault = run.abort(), fault
 
     def _finish(self, cut_short: RunStatus | None) -> None:
+        from harness_runner.evaluation.driver import finish_sweep
+
         settings, session = self._state.settings, self._session
         for label in [*self._runs]:
             self._finish_run(label, cut_short)
-        if settings.sweep and settings.report and (runs := self._finished_runs):
-            try:
-                self._state.terminal.write_report(runs, settings.report, None)
-            except HarnessError as fault:
-                self._fault = fault
+        try:
+            finish_sweep(settings, self._finished_runs, self._state.terminal)
+        except HarnessError as fault:
+            self._fault = fault
         session.testsfailed += bool(self._fault)
         # A group's gate can be judged only here, where all its members' results meet.
         for label, run in self._results.items():

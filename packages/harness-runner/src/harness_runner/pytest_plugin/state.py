@@ -15,13 +15,13 @@ from harness_config.entries import TaskEntry
 from harness_runner.display.logs import showing_logs
 from harness_runner.display.streams import tolerant_streams
 from harness_runner.evaluation import checks
-from harness_runner.evaluation.sweeps import runs_of
+from harness_runner.evaluation.sweeps import runs_by_label
 from harness_runner.plugins.extensions import Extensions
 from harness_tasks import BUILTIN_SUITES, Catalog, Hub, Registry, Selection
 
 if TYPE_CHECKING:
     from harness_runner.display.terminal import Terminal
-    from harness_runner.pytest_plugin.evaluations import Evaluations
+    from harness_runner.evaluation.driver import Driver
 
 
 class State:
@@ -35,12 +35,9 @@ class State:
         self.kept: dict[str, dict[str, str]] = {}
         """By label, the selection's tasks that -k, -m and --lf leave, with their items' ids."""
         self.has_broken_files = False
-        self.evaluations: Evaluations | None = None
+        self.driver: Driver | None = None
         """Set once the tasks are known, if they are to be evaluated."""
-        self.configs = {
-            (one.label or "") if settings.sweep else "": one for one in runs_of(settings)
-        }
-        """Each run's, by its label. Without a sweep there is one, and its label is empty."""
+        self.configs = runs_by_label(settings)
         if labels := getattr(config, "workerinput", {}).get("harness_labels"):
             # A checkpoint may have been written since the controller looked.
             self.configs = {label: self.configs[label] for label in labels if label in self.configs}
@@ -77,17 +74,17 @@ class State:
         self.selection = Selection.merged(self.selections.values())
         checks.check_settings(self.settings, self.selection)
         if self.evaluates:
-            from harness_runner.pytest_plugin.evaluations import Evaluations
+            from harness_runner.evaluation.driver import Driver
 
-            self.evaluations = Evaluations(
+            self.driver = Driver(
                 self.configs,
                 self.selection,
                 self.extensions,
                 self.terminal,
                 lambda label: [*self.kept[label]],
-                getattr(self.config, "workerinput", {}).get("workercount", 1),
+                workers=getattr(self.config, "workerinput", {}).get("workercount", 1),
             )
-            self._at_exit.callback(self.evaluations.close)
+            self._at_exit.callback(self.driver.close)
         else:
             checks.gates_for(self.settings, self.selection, self.registry)
 

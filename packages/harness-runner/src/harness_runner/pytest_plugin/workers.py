@@ -23,8 +23,8 @@ def pack_session(state: State) -> str:
     """What was collected, since the controller collects nothing itself."""
     model = ModelInfo(state.settings.model)
     with suppress(Exception), plain_imports():  # The task meets it too, and reports it.
-        if state.evaluations and not state.settings.sweep:
-            model = state.evaluations.of("").run.model
+        if state.driver and not state.settings.sweep:
+            model = state.driver.of("").run.model
     message = {
         "model": attrs.asdict(model),
         "files": [*map(str, state.selections)],

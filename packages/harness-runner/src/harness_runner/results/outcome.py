@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import attrs
 
-from harness_models import Reply, Response
+from harness_models import ModelIdentity, Reply, Response
 from harness_runner.results.costs import Cost
 from harness_runner.results.verdicts import Verdict
 from harness_tasks import Answer, Breakdown, Example, Score, ScoredSample, TextQuery
@@ -100,6 +100,12 @@ class Counts:
 class ModelInfo:
     name: str
     revision: str | None = None
+    pinned_args: Mapping[str, str] = attrs.field(factory=dict, eq=False)
+    """What the saved config adds to the model's arguments, so that it gives this model again."""
+
+    @classmethod
+    def of(cls, identity: ModelIdentity) -> Self:
+        return cls(identity.name, identity.revision, identity.pinned_args)
 
 
 @attrs.frozen(kw_only=True, repr=False)

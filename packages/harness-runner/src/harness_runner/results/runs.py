@@ -1,7 +1,7 @@
 """The outcome of a run, and of a series of runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -33,6 +33,8 @@ class RunResults:
     """What the run wrote, the results file first."""
     notices: tuple[str, ...] = ()
     """Failures that cost no result, such as a tracker's."""
+    is_copy: bool = False
+    """Under a launcher, rank 0 made and saved this run. The copy has no samples or files."""
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -158,6 +160,11 @@ class Runs(tuple[RunResults, ...]):
 
     def _repr_html_(self) -> str:
         return frames.as_html(self.scores_frame().drop(columns="model"))
+
+
+def as_returned(runs: Sequence[RunResults], config: EvaluatorConfig) -> RunResults | Runs:
+    """A sweep gives all its runs, and any other config its only one."""
+    return Runs(runs) if config.sweep else runs[0]
 
 
 _HEAD = ("run", "step", "model")

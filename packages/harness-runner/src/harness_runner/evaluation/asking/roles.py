@@ -53,7 +53,7 @@ class Role:
         """Reading it also proves that the model can be asked."""
         with self.blamed():
             self.asker.backend.check([self._request("?")])
-            return ModelInfo(self.asker.identity.name, self.asker.identity.revision)
+            return ModelInfo.of(self.asker.identity)
 
     @cached_property
     def digest(self) -> str:

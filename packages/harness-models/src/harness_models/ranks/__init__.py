@@ -1,0 +1,1 @@
+"""Copies of any backend in the processes that torchrun or `accelerate launch` started."""

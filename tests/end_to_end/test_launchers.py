@@ -9,6 +9,8 @@ import sys
 import pytest
 from huggingface_hub import snapshot_download
 
+from tests.runner.workspace import DATA
+
 pytestmark = pytest.mark.heavy
 OFFLINE = ("unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && "$@"', "sh")
 TORCHRUN = "torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
@@ -70,10 +72,13 @@ def test_the_ranks_share_a_sweep_and_one_writes_it(work, launch, launcher):
     assert all(work.outcome(f"shared/{n}") == work.outcome(f"alone/{n}") for n in (1, 2))
 
 
-def test_from_python_with_a_real_model_and_calls_that_one_rank_makes(work, launch):
-    folder = snapshot_download(
-        "distilbert/distilgpt2", allow_patterns=["*.json", "*.txt", "model.safe*"]
-    )
+@pytest.fixture
+def folder():
+    files = ["*.json", "*.txt", "model.safetensors"]
+    return snapshot_download("distilbert/distilgpt2", allow_patterns=files)
+
+
+def test_from_python_with_a_real_model_and_calls_that_one_rank_makes(work, launch, folder):
     script = f"""
 given = dict(model_args="pretrained={folder}", tasks="odd,sums", include_path="tasks")
 given["gen_kwargs"] = "max_gen_toks=4"
@@ -106,6 +111,37 @@ json.dump(scores, open(f"{{RANK}}.json", "w"))
     assert returned == [[score, ["odd", "sums"]], [score, None, 40]]
     ours, theirs = ([s["resps"] for s in work.samples(o, "sums")] for o in ("shared", "alone"))
     assert ours == theirs
+
+
+def test_lm_eval_s_own_models_as_a_class_and_as_an_object(work, launch, folder):
+    pytest.importorskip("lm_eval")
+    text = {
+        "output_type": "loglikelihood_rolling",
+        "doc_to_text": "",
+        "doc_to_target": "{{a}} {{b}}",
+    }
+    work.task("text", DATA | text)
+    script = f"""
+from lm_eval.api.registry import register_model
+from lm_eval.models.huggingface import HFLM
+
+@register_model("mine")
+class Mine(HFLM): ...
+
+given = dict(tasks="text", include_path="tasks", limit=16)
+found = [simple_evaluate("mine", "pretrained={folder}", **given)]
+model = Mine(pretrained="{folder}", device="cpu")
+model._rank, model._world_size = RANK, 2  # As it sets them itself where there are GPUs.
+found.append(simple_evaluate(model, **given))
+scores = [one and one["results"]["text"]["bits_per_byte,none"] for one in found]
+json.dump(scores, open(f"{{RANK}}.json", "w"))
+"""
+    done = launch(script, ACCELERATE_USE_CPU="true")
+    assert done.returncode == 0, done.stderr
+    alone = work.evaluate(model="hf", model_args={"pretrained": folder}, tasks="text", limit=16)
+    score = pytest.approx(alone.score("text", "bits_per_byte").value, rel=1e-4)
+    returned = [json.loads((work.path / f"{rank}.json").read_text()) for rank in (0, 1)]
+    assert returned == [[score, score], [None, None]]
 
 
 def test_a_gate_that_stops_early_gives_one_process_s_verdict(work, launch):

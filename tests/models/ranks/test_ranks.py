@@ -18,7 +18,7 @@ from harness_models.ranks.group import RankGroup, own_device
 
 
 class Echo:
-    """Rank 0 answers nothing until another rank has been asked who it is."""
+    """It lets another rank get a share first, and repeats each request."""
 
     def __init__(self, weights, joined, is_leading):
         self._weights, self._joined, self._is_leading = weights, joined, is_leading
@@ -59,7 +59,7 @@ def ranks(*weights):
 
 
 texts = st.text("ab", max_size=3)
-chats = texts.map(lambda text: Chat([{"role": "user", "content": text}]))
+chats = texts.map(lambda text: Chat.of([{"role": "user", "content": text}]))
 requests = st.builds(Generate, texts | chats, st.just(Decoding(extra={"seed": 1}))) | st.builds(
     ScoreContinuation, texts, texts
 )
@@ -67,16 +67,17 @@ requests = st.builds(Generate, texts | chats, st.just(Decoding(extra={"seed": 1}
 
 @settings(max_examples=8)
 @given(calls=st.lists(st.lists(requests, min_size=1), max_size=2), size=st.integers(1, 3))
-def test_each_request_is_answered_once(outcomes, calls, size):
+def test_each_request_is_answered_once(calls, size):
     with ranks(*["same"] * size) as backend:
         for call in calls:
-            assert [reply.text for reply in outcomes(backend, call)] == [*map(repr, call)]
+            answered = sorted((index, reply.text) for index, reply in backend.respond(call))
+            assert answered == [*enumerate(map(repr, call))]
 
 
-def test_a_rank_with_other_weights_answers_nothing(outcomes):
+def test_a_rank_with_other_weights_answers_nothing():
     with ranks("old", "new") as backend, pytest.raises(ModelError, match=r"rank 1: .* not those"):
         for _ in range(100):  # Until that rank takes a share.
-            outcomes(backend, [ScoreContinuation(str(n), "a") for n in range(8)])
+            list(backend.respond([ScoreContinuation(str(n), "a") for n in range(8)]))
 
 
 def test_a_message_may_be_large_but_holds_no_code():

@@ -7,7 +7,7 @@ from harness_runner.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from harness_config import EvaluatorConfig as EvaluatorConfig
-    from harness_runner.api.evaluating import IncompleteRunError as IncompleteRunError
+    from harness_runner.api.errors import IncompleteRunError as IncompleteRunError
     from harness_runner.api.evaluating import TaskManager as TaskManager
     from harness_runner.api.evaluating import evaluate as evaluate
     from harness_runner.api.lm_eval import process_tasks as process_tasks
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from harness_runner.storage.loading import load_runs as load_runs
 
 _EXPORTS = {
-    "api.evaluating": ("EvaluatorConfig", "IncompleteRunError", "TaskManager", "evaluate"),
+    "api.errors": ("IncompleteRunError",),
+    "api.evaluating": ("EvaluatorConfig", "TaskManager", "evaluate"),
     "api.sweeping": ("sweep",),
     "api.lm_eval": ("process_tasks", "simple_evaluate"),
     "cli.main": ("cli_evaluate",),

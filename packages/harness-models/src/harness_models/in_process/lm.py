@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import attrs
@@ -82,7 +83,8 @@ class LMBackend:
             for start in range(0, len(indices), _REQUESTS_A_CALL):
                 some = indices[start : start + _REQUESTS_A_CALL]
                 instances = [Instance(method, self._arguments(requests[index])) for index in some]
-                answers = list(getattr(self._model, method)(instances))
+                with _as_the_only_copy(self._model):
+                    answers = list(getattr(self._model, method)(instances))
                 if len(answers) != len(some):
                     raise ModelError(
                         f"{method} gave {len(answers)} answers to {len(some)} requests"
@@ -99,6 +101,14 @@ class LMBackend:
         prompt = request.prompt
         prompt = self._templated(prompt.messages) if isinstance(prompt, Chat) else prompt
         return prompt, _settings(request.decoding)
+
+
+def _as_the_only_copy(model: Any) -> AbstractContextManager[object]:
+    """Under a launcher, lm-eval's models would wait for ranks that are on other requests."""
+    from unittest.mock import patch
+
+    is_one_of_several = getattr(model, "_world_size", 1) > 1
+    return patch.object(model, "_world_size", 1) if is_one_of_several else nullcontext()
 
 
 def _settings(decoding: Decoding) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ from harness_models.in_process.arguments import PythonArguments
 from harness_models.in_process.lm import LMBackend
 from harness_models.protocol.backend import ModelIdentity, ModelSettings
 from harness_models.protocol.requests import Request, Response
+
+_RANK_VARIABLES = ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "RANK", "LOCAL_RANK")
 
 
 def lm_eval_models() -> Any:
@@ -75,7 +78,8 @@ class RegisteredBackend:
         if settings.trust_remote_code:
             arguments["trust_remote_code"] = True
         others = {k: v for k, v in (("device", device), ("batch_size", size)) if k not in arguments}
-        model = self._class.create_from_arg_obj(arguments, others)
+        with _without_launcher():
+            model = self._class.create_from_arg_obj(arguments, others)
         return LMBackend(PythonArguments(pretrained=model, name=self.identity().name))
 
     @contextmanager
@@ -87,3 +91,13 @@ class RegisteredBackend:
         except Exception as error:
             problem = f"lm-eval's backend {self._settings.model} raised {type(error).__name__}"
             raise ModelError(f"{problem}: {error}", key="model") from error
+
+
+@contextmanager
+def _without_launcher() -> Iterator[None]:
+    """A class that saw one would wait for its other ranks, which may never make a copy."""
+    hidden = {name: os.environ.pop(name) for name in _RANK_VARIABLES if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

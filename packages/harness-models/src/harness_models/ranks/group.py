@@ -36,7 +36,7 @@ class RankGroup:
         size = int(os.environ["WORLD_SIZE"]) if _is_launched() else 1
         if size == 1:
             return None
-        from torch.distributed import DistError, PrefixStore, TCPStore
+        from torch.distributed import DistError, PrefixStore, TCPStore  # type: ignore[attr-defined]
 
         address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
         try:

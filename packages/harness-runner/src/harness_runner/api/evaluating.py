@@ -10,7 +10,6 @@ import attrs
 from harness_config import ConfigError, EvaluatorConfig, values
 from harness_models import Backend
 from harness_models.in_process.backend import is_python_model, takes_messages
-from harness_runner.api.errors import IncompleteRunError as IncompleteRunError
 from harness_runner.api.running import run_all
 from harness_runner.results.runs import RunResults
 from harness_tasks import Catalog, split_variant

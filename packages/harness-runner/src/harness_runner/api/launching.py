@@ -29,10 +29,10 @@ def on_all_ranks(
         return run_all(build)
     if group.rank > 0:
         problem, saved = follow(group, build, lambda label: _run_called(label, config))
-        runs = [attrs.evolve(from_mapping(json.loads(run)), is_copy=True) for run in saved]
+        runs = Runs(attrs.evolve(from_mapping(json.loads(run)), is_copy=True) for run in saved)
         if problem:
-            raise FailedOnRankZeroError(problem, as_returned(runs, config) if runs else Runs())
-        return Runs(runs)
+            raise FailedOnRankZeroError(problem, as_returned(runs, config) if runs else runs)
+        return runs
     try:
         runs = run_all(partial(Leading, group, build))
     except BaseException as error:

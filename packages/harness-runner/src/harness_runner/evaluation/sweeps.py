@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from harness_config import ConfigError, EvaluatorConfig
+from harness_config import ConfigError, EvaluatorConfig, printable
 from harness_config.secrets import redact
 from harness_runner.results.steps import step_in, training_of
 from harness_runner.storage.files import RunFiles, folder_name
@@ -43,7 +43,7 @@ def runs_by_label(config: EvaluatorConfig) -> dict[str, EvaluatorConfig]:
 
 
 def job_name(task: str, label: str | None) -> str:
-    return f"{task}[{label}]" if label else task
+    return f"{task}[{printable(label)}]" if label else task
 
 
 def _run_of(base: EvaluatorConfig, entry: Mapping[str, Any]) -> EvaluatorConfig:

@@ -139,3 +139,14 @@ def test_reuse_does_not_pick_another_models_replies(deployed):
     for deployed.model in (right, wrong_on_one_in(1), right):
         deployed.run(use_cache="db")
     assert deployed.run(use_cache="db", stored_responses="reuse") == (1, DOCUMENTS)
+
+
+def test_a_server_that_now_refuses_half_the_prompts_has_changed(deployed):
+    deployed.run(use_cache="db")
+    answer = deployed.server.script
+    is_filtered = re.compile(r"Q: \d*[13579]\+").match
+    deployed.server.script = lambda body: (
+        deployed.server.refuses(400) if is_filtered(body["prompt"]) else answer(body)
+    )
+    with pytest.raises(IncompleteRunError, match="of 60 requests got no answer"):
+        deployed.run(use_cache="db")

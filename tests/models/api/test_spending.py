@@ -93,10 +93,11 @@ def test_a_capped_run_that_is_resumed_ends_and_wastes_little(run, server, keepin
     assert len(server.bodies) < 1.3 * 200
 
 
-def test_a_cap_too_small_for_the_check_says_so(run):
+def test_a_cap_too_small_for_the_check_says_so(run, server):
     run(use_cache="db")
-    with pytest.raises(HarnessError, match=r"while checking .* stored_responses"):
-        run(use_cache="db", prices=A_CALL_COSTS_1, max_cost=5)
+    with pytest.raises(HarnessError, match=r"would all go on checking .* stored_responses"):
+        run(use_cache="db", prices=A_CALL_COSTS_1, max_cost=15)
+    assert len(server.bodies) == 20
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_the_output_cap_that_a_refusal_names_is_used(run, server, refusal):
 
     server.script = script
     results = run(keys="generation_kwargs: {max_gen_toks: 32768}", batch_size=1)
-    assert "refuses max_gen_toks 32768, so the limit was 16384" in make_table(results)
+    assert "refused max_gen_toks 32768, so the limit was 16384" in make_table(results)
     assert len(server.bodies) <= 23
 
 
@@ -180,3 +181,30 @@ def test_a_server_that_will_not_stream_is_asked_plainly(server, ask):
     refusal = server.refuses(400, "You must be verified to stream this model", param="stream")
     server.script = lambda body: refusal if "stream" in str(body) else server.says("fine")
     assert ask().text == "fine"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ['event: error\ndata: {"message": "oom"}', 'data: {"object": "error", "message": "oom"}'],
+)
+def test_a_stream_that_ends_in_an_error_is_no_reply(server, ask, ending):
+    events = ['data: {"choices": [{"delta": {"content": "Pa"}}]}', ending, "data: [DONE]"]
+    body = "".join(f"{event}\n\n" for event in events).encode()
+    server.script = lambda _: (200, body, {"Content-Type": "text/event-stream"})
+    assert "oom" in ask(max_retries=0).reason
+
+
+def test_a_stream_s_first_finish_reason_stands(server, ask):
+    streaming(server, [{"content": "a"}], then=("length", "stop"))
+    assert ask().finish == "length"
+
+
+def test_a_function_that_turns_dear_is_stopped_within_its_calls_in_flight(run):
+    def model(prompt):
+        calls.append(prompt)
+        usage = {"prompt_tokens": 1, "completion_tokens": 0}
+        return {"text": "fine", "usage": usage | {"reasoning_tokens": 10**6 * (len(calls) > 20)}}
+
+    calls, settings = [], {"prices": "input=1,output=1", "max_cost": 3.5, "output_path": "out"}
+    with pytest.raises(HarnessError, match=r"spending 4, of 3\.5\. model has no `revision`"):
+        run(model, documents=100, batch_size=1, **settings)

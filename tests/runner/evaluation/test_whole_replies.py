@@ -181,6 +181,35 @@ def test_under_max_failed_a_document_without_a_reply_is_wrong(task, allowed):
         evaluate(refusing("Q3", "Q4", "Q5"), tasks=tasks, max_failed=allowed)
 
 
+def test_failures_cannot_raise_a_score_that_has_no_worst_value(task):
+    tasks = task("metric_list: [{metric: exact_match}, {metric: chrf}]")
+    run = evaluate(refusing("Q3"), tasks=tasks, max_failed=1)
+    assert [s.value for s in run.tasks["q"].scores] == [0.9, None]
+
+
+def test_a_function_s_secrets_are_not_saved(task):
+    def model(prompt):
+        if "Q3" in prompt:
+            raise RuntimeError("401 for https://me:hunter2pw@example.com/v1")
+        return {"text": "12", "passages": ["kept"], "request": {"api_key": "hunter2pw"}}
+
+    evaluate(model, tasks=task(), max_failed=1, output_path="out")
+    assert "kept" in saved_text()
+    assert "hunter2pw" not in saved_text()
+
+
+def test_a_tag_that_is_only_mentioned_cuts_nothing(task):
+    for reply in ('SECRET.split("</think>")', "<think>a</think>SECRET is `</think>`"):
+        assert score(evaluate(lambda _, reply=reply: reply, tasks=task(DISCREET))) == 0
+
+
+def test_rescore_keeps_the_stops_that_the_run_gave_a_task(task):
+    entry = {"task": task('generation_kwargs: {until: ["Q:"]}'), "gen_kwargs": {"until": "\n"}}
+    evaluate(lambda prompt: "12\nbecause", tasks=[entry], output_path="out")
+    assert main(["rescore", "out", "-t", "q.yaml", "-o", "new"]) == 0
+    assert score(load_run("new")) == 1
+
+
 def test_no_max_failed_scores_a_model_that_answers_nothing(task):
     with pytest.raises(IncompleteRunError, match="10 of 10 requests"):
         evaluate(refusing("Q"), tasks=task(), max_failed=100)

@@ -23,4 +23,4 @@ from harness_config.settings import Affects as Affects
 from harness_config.text import printable as printable
 from harness_config.values import Seeds as Seeds
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 _URL = re.compile(
     r"\s*(?P<scheme>\w+://)((?P<login>[^/?#]*)@)?(?P<place>[^?#\s]*)(\?(?P<query>[^#\s]*))?(#\S*)?\s*"
 )
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/?#@\s:]*:[^/?#@\s]+@")
 _SECRET_VARIABLES = ("OPENAI_API_KEY", "HF_TOKEN", "WANDB_API_KEY")
 _SHORTEST_SECRET = 6  # Masking a placeholder such as "x" would garble every message.
 
@@ -59,12 +60,13 @@ def redact(value: Any, *, digests: bool = False) -> Any:
 
 
 def scrub(text: str, settings: Mapping[str, Any]) -> str:
-    """Mask in the text each secret that the settings or the environment hold."""
+    """Mask in the text each secret that the settings or the environment hold, or that shows
+    by its form: a URL's password, or a provider's key."""
     found = {*find(settings), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)}
     for secret in sorted(found | set(map(unquote, found)), key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
-    return text
+    return _ISSUED.sub("***", _LOGIN_IN_URL.sub("***@", text))
 
 
 def find(value: Any, inside_secret: bool = False) -> Iterator[str]:

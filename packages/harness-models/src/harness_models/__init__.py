@@ -21,4 +21,4 @@ from harness_models.protocol.requests import ScoreText as ScoreText
 from harness_models.protocol.requests import estimate_prompt_tokens as estimate_prompt_tokens
 from harness_models.registry import BACKENDS as BACKENDS
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

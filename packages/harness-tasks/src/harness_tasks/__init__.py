@@ -75,4 +75,4 @@ from harness_tasks.task import task_over as task_over
 from harness_tasks.validation import Validation as Validation
 from harness_tasks.validation import validate as validate
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -9,6 +9,7 @@ import attrs
 
 from harness_config import printable
 from harness_models.protocol.requests import Bill
+from harness_models.protocol.usage import NoCountError, bill_in, count_in, reasoning_tokens_in
 from harness_models.tokens.backend import Scored
 
 # OpenAI's names, and those of Together, TGI, Mistral, Anthropic and Gemini.
@@ -60,8 +61,8 @@ def read_completion(answer: Any, *, chat: bool) -> Completion:
         text, reasoning = _message(choice, cut_off) if chat else (choice["text"], None)
         if not isinstance(text, str) or not isinstance(reasoning, str | None):
             raise TypeError
-        bill = read_bill(answer)
-        if _reasoning_tokens(usage):
+        bill = bill_in(usage)
+        if reasoning_tokens_in(usage):
             reasoning = reasoning or ""
         if not text and not finish:
             raise RequestError("the server's answer has neither text nor a finish_reason")
@@ -72,19 +73,14 @@ def read_completion(answer: Any, *, chat: bool) -> Completion:
             cut_off=cut_off,
             prompt_tokens=bill.prompt_tokens,
             reply_tokens=bill.reply_tokens,
-            limited_tokens=_count(usage, "completion_tokens"),
+            limited_tokens=count_in(usage, "completion_tokens"),
             by_ollama=answer.get("system_fingerprint") == "fp_ollama",
         )
 
 
 def read_bill(answer: Any) -> Bill:
-    """OpenAI counts reasoning among the completion's tokens. Gemini and xAI count it apart."""
     with _expecting("a reply"):
-        usage = answer.get("usage") or {}
-        read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
-        if (reasoning := _reasoning_tokens(usage)) > written:
-            written += reasoning
-        return Bill(1, read, max(written, _count(usage, "total_tokens") - read if read else 0))
+        return bill_in(answer.get("usage") or {})
 
 
 def read_scores(answer: Any, spans: Sequence[tuple[int, int]]) -> list[Scored]:
@@ -117,18 +113,6 @@ def _text_of(content: Any) -> str:
     return _text_of(content.get("thinking", content.get("summary", content.get("text"))))
 
 
-def _reasoning_tokens(usage: Any) -> int:
-    details = usage.get("completion_tokens_details") or {}
-    return _count(details, "reasoning_tokens") or _count(usage, "reasoning_tokens")
-
-
-def _count(usage: Any, name: str) -> int:
-    count = float(usage.get(name) or 0)
-    if not abs(count) < 2**32:
-        raise RequestError(f"the server's usage.{name} is {count}, which is not a count of tokens")
-    return max(0, int(count))
-
-
 def _score(logprobs: Any, start: int, length: int) -> Scored:
     # One generated token follows the prompt's, since not every server takes `max_tokens: 0`.
     chosen, best = logprobs["token_logprobs"], logprobs["top_logprobs"]
@@ -154,5 +138,7 @@ def _choices(answer: Any, count: int) -> list[Any]:
 def _expecting(what: str) -> Iterator[None]:
     try:
         yield
+    except NoCountError as error:
+        raise RequestError(f"the server's {error}") from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         raise RequestError(f"the server's answer lacks {what}") from None

@@ -45,6 +45,8 @@ class StrictHTTPClient(httpx2.AsyncClient):
             async for event in httpx2.EventSource(response):
                 if event.data == "[DONE]":
                     answer.has_ended = True
+                elif event.event == "error":
+                    answer.add({"error": event.data or "no reason given"})
                 elif event.data and answer.add(json.loads(event.data)):
                     scope.deadline = anyio.current_time() + self._pause_seconds
                 if answer.events_with_text > _MOST_EVENTS:
@@ -52,7 +54,7 @@ class StrictHTTPClient(httpx2.AsyncClient):
         except (AttributeError, TypeError, ValueError):
             answer.has_ended = False
         finally:
-            if answer.events_with_text and not answer.has_ended:
+            if answer.events_with_text and not answer.is_sound:
                 prompt_tokens = estimate_tokens(response.request.content.decode())
                 self.bill = self.bill.plus(Bill(1, prompt_tokens, answer.events_with_text))
         if not answer.has_ended:

@@ -14,11 +14,18 @@ class StreamedAnswer:
         self._choice: dict[str, Any] = {}
         self._pieces: dict[str, list[Any]] = defaultdict(list)
 
+    @property
+    def is_sound(self) -> bool:
+        return self.has_ended and not (self._whole.get("error") or self._choice.get("error"))
+
     def add(self, event: Any) -> bool:
         """Takes an event's JSON, and tells whether the reply has grown."""
+        if event.get("object") == "error":
+            event = {"error": event}
         self._whole |= {key: value for key, value in event.items() if value}
         (choice,) = event.get("choices") or [{}]
-        self._choice |= {key: value for key, value in choice.items() if value}
+        # The first finish_reason stands, since a gateway may close any stream with `stop`.
+        self._choice = {key: value for key, value in choice.items() if value} | self._choice
         self.has_ended |= bool(choice.get("finish_reason") or event.get("error"))
         delta = choice.get("delta") or {}
         pieces = {name: delta.get(name) for name in _TEXTS}

@@ -47,7 +47,11 @@ def _definition(model: Any) -> list[Any]:
         return [*_definition(model.func), *_fixed([*model.args, *model.keywords.values()])]
     found: list[Any] = []
     with suppress(OSError, TypeError, ValueError):
-        found.append(inspect.getsource(model if inspect.isroutine(model) else type(model)))
+        if getattr(model, "__name__", "") == "<lambda>":  # Its source is all the line around it.
+            code = model.__code__
+            found += [code.co_code, code.co_names, *_fixed(code.co_consts)]
+        else:
+            found.append(inspect.getsource(model if inspect.isroutine(model) else type(model)))
         found += _fixed(inspect.getclosurevars(model).nonlocals.values())
     return found
 

@@ -13,12 +13,12 @@ from typing import Any, cast
 import attrs
 
 from harness_config import Chat, Message
+from harness_config.secrets import redact
 from harness_models.in_process.arguments import PythonArguments
 from harness_models.protocol.backend import ModelIdentity, OnlyGeneratesError
 from harness_models.protocol.replies import ReplyReader, tag_left_open
-from harness_models.protocol.requests import Failure, Generate, Reply, Request
-
-_TOKEN_COUNTS = {"prompt_tokens": "prompt_tokens", "completion_tokens": "reply_tokens"}
+from harness_models.protocol.requests import Bill, Failure, Generate, Reply, Request
+from harness_models.protocol.usage import bill_in
 
 
 class FunctionBackend:
@@ -97,13 +97,25 @@ class FunctionBackend:
             raise
         except BaseException as error:  # Also sys.exit, and pytest's skip and fail.
             return Failure(f"{name} raised {type(error).__name__}: {error}")
+        fields = dict(returned) if isinstance(returned, Mapping) else {"text": returned}
+        text, seconds = fields.pop("text", None), time.perf_counter() - started
         try:
-            text, fields = _text_and_fields(returned)
-        except TypeError as error:
-            return Failure(f"{name} returned {error}")
+            bill = _bill_of(fields.pop("usage", None))
+        except (AttributeError, TypeError, ValueError):
+            return Failure(f"{name} returned a usage without prompt_tokens and completion_tokens")
+        if not isinstance(text, str):
+            return Failure(f"{name} returned {type(text).__name__}, not text", bill)
         reader = ReplyReader.of(request)
-        fields |= {"awaited_tag": reader.awaited_tag or tag_left_open(text), "is_whole": True}
-        return reader.reply(text, cut_off=False, seconds=time.perf_counter() - started, **fields)
+        return reader.reply(
+            text,
+            cut_off=False,
+            is_whole=True,
+            awaited_tag=reader.awaited_tag or tag_left_open(text),
+            extra=redact(fields),
+            prompt_tokens=bill.prompt_tokens,
+            reply_tokens=bill.reply_tokens,
+            seconds=seconds,
+        )
 
     def _awaited(self, awaitable: Any) -> Any:
         async def outcome() -> tuple[Any, BaseException | None]:
@@ -129,19 +141,11 @@ def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
                 continue
 
 
-def _text_and_fields(returned: Any) -> tuple[str, dict[str, Any]]:
-    """A function returns text, or a mapping with `text`, `usage` and whatever else it likes."""
-    if isinstance(returned, str):
-        return returned, {}
-    if not isinstance(returned, Mapping):
-        raise TypeError(f"{type(returned).__name__}, not text")
-    extra = dict(returned)
-    text, usage = extra.pop("text", None), extra.pop("usage", None)
-    if not isinstance(text, str):
-        raise TypeError("a mapping without text under the key 'text'")
-    fields: dict[str, Any] = {"extra": extra}
-    for key, name in _TOKEN_COUNTS.items() if usage is not None else ():
-        fields[name] = usage.get(key) if isinstance(usage, Mapping) else getattr(usage, key, None)
-        if type(fields[name]) is not int or fields[name] < 0:
-            raise TypeError(f"a usage without a count under {key!r}")
-    return text, fields
+def _bill_of(usage: Any) -> Bill:
+    """`usage` is a mapping in OpenAI's form, or the object that its client gives."""
+    if usage is None:
+        return Bill(1)
+    counts = usage.model_dump() if hasattr(usage, "model_dump") else usage
+    if None in (counts.get("prompt_tokens"), counts.get("completion_tokens")):
+        raise ValueError
+    return bill_in(counts)

@@ -24,6 +24,7 @@ TAGS = {
 _ANSWER_START, _ANSWER_END = "<answer>", "</answer>"
 PLAIN_TAGS = ("<thought>", "<thinking>", "<reasoning>", _ANSWER_START)
 """Ordinary markup, which a task may ask for in order to read it itself."""
+_QUOTED_TAG = re.compile(f"([\"'`])({'|'.join(map(re.escape, TAGS.values()))})\\1")
 _CLOSING = re.compile(r"/|end|<\w+\|>", re.IGNORECASE)  # Such a tag opens nothing.
 
 # gpt-oss writes messages, each with a header that names its channel. `final` holds the answer.
@@ -58,6 +59,7 @@ def read_reply(reply: Reply, until: Sequence[str], literal_tags: Collection[str]
 
 def tag_left_open(text: str) -> str | None:
     """The first closing tag whose reasoning was opened before the text began."""
+    text = _unquoted(text)
     closed = [
         end for start, end in TAGS.items() if end in text and start not in text.partition(end)[0]
     ]
@@ -173,10 +175,10 @@ class ReplyReader:
     def _past_reasoning(self, reasoning: str | None, answer: str) -> _Parts:
         """A model may go on reasoning after its first closing tag, and may open its answer."""
         if reasoning is not None:
-            visible = self._before_stop(answer)
+            visible = _unquoted(self._before_stop(answer))
             ends = (visible.rfind(end) + len(end) for end in self._tags.values() if end in visible)
             if last := max(ends, default=0):
-                more = visible[:last].removesuffix(THINK_END)
+                more = answer[:last].removesuffix(THINK_END)
                 reasoning, answer = f"{reasoning}\n{more}", answer[last:].lstrip()
             for start, end in self._tags.items():
                 if answer.startswith(start):
@@ -195,6 +197,11 @@ class ReplyReader:
     def _before_stop(self, text: str) -> str:
         stops = (at for stop in self.until if (at := text.find(stop)) >= 0)
         return text[: min(stops, default=None)]
+
+
+def _unquoted(text: str) -> str:
+    """The text with blanks for the tags that it only mentions, as code does."""
+    return _QUOTED_TAG.sub(lambda quoted: " " * len(quoted[0]), text)
 
 
 def _around(tag: str, text: str) -> tuple[str, str | None]:

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from harness_models import Reply
 from harness_runner.comparison.changes import item_of
 from harness_runner.comparison.documents import SamplePair, same_once_saved
 from harness_runner.results.outcome import THE_JUDGE, Sample, TaskResult
+from harness_runner.results.reading import Reading
 from harness_runner.results.words import documents, label
 from harness_tasks import BUILTINS, Score, reported_name
 
@@ -19,10 +21,11 @@ _REFERENCE = re.compile(r"^(?:!function |<function |<class ')(?:[\w.<>/-]*\.)?(\
 
 def scoring_differences(before: TaskResult, after: TaskResult) -> list[str]:
     """A filter or metric that only one of them has is no difference: it is another score."""
+    found = [] if before.scorer_version == after.scorer_version else _reading_differences(before)
     if is_scored_by_lm_eval(before) or is_scored_by_lm_eval(after):
-        return []  # Its task file may spell the same scoring in another way.
+        return found  # Its task file may spell the same scoring in another way.
     edited = _changed(before.scoring_hashes, after.scoring_hashes)
-    found = definition_differences(before, after)
+    found += definition_differences(before, after)
     found += [f"the code of {name} has changed" for name in edited if name != THE_JUDGE]
     old, new = before.judge, after.judge
     if old and new and old.name != new.name:
@@ -30,6 +33,15 @@ def scoring_differences(before: TaskResult, after: TaskResult) -> list[str]:
     elif old and new and (old != new or THE_JUDGE in edited):
         found.append(f"the judge {new.name} has changed")
     return found
+
+
+def _reading_differences(task: TaskResult) -> list[str]:
+    """Another release may have graded reasoning or tags as part of the answer."""
+    if not (task.samples and isinstance(task.samples[0].responses[0][0], Reply)):
+        return []
+    reading = Reading(task)
+    count = sum(reading.of_sample(sample).answers != sample.answers for sample in task.samples)
+    return [f"the replies are read differently today in {documents(count)}"] if count else []
 
 
 def is_scored_by_lm_eval(task: TaskResult) -> bool:

@@ -14,10 +14,10 @@ from harness_models import Generate, Likelihood, Reply, Request, Response
 from harness_runner.evaluation.asking.asker import Asker
 from harness_runner.evaluation.asking.jobs import Job
 from harness_runner.evaluation.preparing import PreparedTask
-from harness_runner.evaluation.reading import Reading
 from harness_runner.garbage import few_collections
 from harness_runner.results.grading import scored_samples, summarized
 from harness_runner.results.outcome import Counts, Sample, TaskResult
+from harness_runner.results.reading import Reading
 from harness_tasks import Scorer
 
 _FAILURES_SHOWN = 3
@@ -161,5 +161,5 @@ def _with_server_limit(result: TaskResult) -> TaskResult:
     if not limits:
         return result
     wanted, limit = result.max_reply_tokens, min(limits)
-    note = f"the server refuses max_gen_toks {wanted}, so the limit was {limit}, which it names."
+    note = f"the server refused max_gen_toks {wanted}, so the limit was {limit}, which it named."
     return attrs.evolve(result, max_reply_tokens=limit, notes=(*result.notes, note))

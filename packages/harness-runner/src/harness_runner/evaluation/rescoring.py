@@ -16,10 +16,10 @@ from harness_config import (
 )
 from harness_config.entries import pattern_of
 from harness_config.secrets import redact
-from harness_runner.evaluation.reading import read_again
 from harness_runner.evaluation.recorder import Finished
 from harness_runner.evaluation.run import Display, Run
 from harness_runner.evaluation.saved_examples import with_current_examples
+from harness_runner.evaluation.saved_replies import read_again
 from harness_runner.plugins.extensions import Extensions
 from harness_runner.results.outcome import TaskResult
 from harness_runner.results.runs import RunResults
@@ -60,10 +60,7 @@ def rescore(saved: RunResults, config: EvaluatorConfig, display: Display) -> Run
     extensions = Extensions()
     registry = extensions.registry
     with closing(Run(config, selection, extensions, display)) as run:
-        current = [
-            (spec, _current(saved.tasks[spec.name], spec, config, registry))
-            for spec in selection.tasks
-        ]
+        current = [(spec, _current(saved, spec, config, registry)) for spec in selection.tasks]
         run.start(keep_samples=True)
         display.progress.expect(len(current))
         for result in [run.rescored(spec, task) for spec, task in current]:
@@ -119,8 +116,9 @@ def _names(saved: RunResults, kept: Sequence[str], catalog: Catalog) -> list[str
 
 
 def _current(
-    task: TaskResult, spec: TaskSpec, config: EvaluatorConfig, registry: Registry
+    run: RunResults, spec: TaskSpec, config: EvaluatorConfig, registry: Registry
 ) -> TaskResult:
+    task = run.tasks[spec.name]
     check_can_score(spec, config, registry)
     if task.file and task.file != str(spec.path):
         logger.warning("%s is scored by %s; the run read %r", spec.name, spec.path, task.file)
@@ -137,4 +135,4 @@ def _current(
         scoring_hashes=scoring_hashes(spec, registry),
         task_config={**then, **{key: now.get(key) for key in _OF_THE_SCORES}},
     )
-    return read_again(task, spec, config) if spec.kind.generates else task
+    return read_again(task, spec, config, run.config) if spec.kind.generates else task

@@ -4,12 +4,14 @@ import math
 import statistics
 from collections.abc import Sequence
 
+import attrs
+
 from harness_runner.results.outcome import Sample
 from harness_tasks import Score, ScoredSample
 
 
 def with_failures_wrong(samples: Sequence[Sample], scores: Sequence[Score]) -> tuple[Sample, ...]:
-    """`scores` are the other documents'. On one that has no worst value, a failure is unscored."""
+    """`scores` are the other documents'. One that has no worst value is left unscored."""
     answered = [one for sample in samples if not sample.failure for one in sample.scored]
     worst: dict[str, dict[str, float | None]] = {}
     for score in scores:
@@ -32,6 +34,16 @@ def with_failures_wrong(samples: Sequence[Sample], scores: Sequence[Score]) -> t
         return Sample(sample.example, sample.responses, tuple(scored))
 
     return tuple(as_wrong(sample) if sample.failure else sample for sample in samples)
+
+
+def without_partial_values(scores: Sequence[Score], samples: Sequence[Sample]) -> tuple[Score, ...]:
+    """A score that cannot count the failures has no value. The others' alone could flatter."""
+    failed = next(sample for sample in samples if sample.failure)
+    lacking = {(metric, one.filter) for one in failed.scored for metric in one.declined}
+    return tuple(
+        attrs.evolve(s, value=None, stderr=None) if (s.metric, s.filter) in lacking else s
+        for s in scores
+    )
 
 
 def _worst_value(score: Score, values: Sequence[object]) -> float | None:

@@ -7,7 +7,7 @@ import attrs
 
 import harness_tasks
 from harness_config import Seeds
-from harness_runner.results.failures import with_failures_wrong
+from harness_runner.results.failures import with_failures_wrong, without_partial_values
 from harness_runner.results.intervals import after_stopping
 from harness_runner.results.outcome import Counts, Sample, TaskResult
 from harness_tasks import (
@@ -45,6 +45,8 @@ def summarized(scorer: Scorer, result: TaskResult, seeds: Seeds) -> TaskResult:
         answered = [sample for sample in samples if not sample.failure]
         samples = with_failures_wrong(samples, summary(answered)[0] if answered else ())
     scores, breakdown = summary(samples)
+    if counts.failed:
+        scores = without_partial_values(scores, samples)
     if breakdown and result.documents < result.total_documents:
         breakdown = _within(result.breakdown, breakdown)
     result = attrs.evolve(

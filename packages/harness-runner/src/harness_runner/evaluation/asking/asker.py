@@ -15,6 +15,7 @@ from harness_models import (
     Generate,
     Likelihood,
     ModelIdentity,
+    Reply,
     Request,
     ruler_of,
 )
@@ -25,6 +26,7 @@ from harness_runner.storage.responses import ResponseStore
 
 # Generation tasks with fewer requests share the model's batches with the next ones.
 _JOINED_REQUESTS, _JOINED_TASKS = 1024, 64
+_OUTCOMES = (Likelihood, Reply, Failure)
 logger = logging.getLogger(__name__)
 
 
@@ -165,12 +167,15 @@ class Asker:
         self, payer: Callable[[Request], Job], requests: Sequence[Request]
     ) -> Generator[tuple[Request, Outcome], None, None]:
         """Every call to the model passes through here."""
-        meter = self._meter
+        meter, left = self._meter, len(requests)
         for batch in meter.affordable(requests):
             for index, outcome in self.backend.respond(batch):
-                request = batch[index]
+                request, left = batch[index], left - 1
+                if not isinstance(outcome, _OUTCOMES):
+                    kind = type(outcome).__name__
+                    raise ModelError(f"the backend gave {kind}, not a Reply, Likelihood or Failure")
                 if isinstance(outcome, Likelihood) and math.isnan(outcome.logprob):
                     outcome = Failure("the log-likelihood is NaN")
                 meter.charge(payer(request).account, request, outcome)
                 yield request, outcome
-                meter.check_counted()
+                meter.check(has_more=left > 0)

@@ -13,10 +13,10 @@ from typing import Literal
 
 import attrs
 
-from harness_models import Generate, Likelihood, Reply, Request, Response, read_reply
+from harness_models import Failure, Generate, Likelihood, Reply, Request, Response, read_reply
 
-Ask = Callable[[Sequence[Request]], Mapping[Request, Response]]
-"""It leaves out the requests that got no answer."""
+Outcomes = Mapping[Request, Response | Failure]
+Ask = Callable[[Sequence[Request]], Outcomes]
 Finding = Literal["same", "changed", "too noisy"]
 
 SMALLEST_ROUND, LARGEST_ROUND = 16, 32
@@ -46,7 +46,7 @@ def find_drift(
     return "changed"  # Every request now has a new response, so a doubt costs nothing more.
 
 
-def _read(responses: Mapping[Request, Response]) -> dict[Request, Response]:
+def _read(responses: Outcomes) -> Outcomes:
     """Answers are compared, since a model's reasoning varies far more."""
     return {
         request: read_reply(response, request.decoding.until)
@@ -56,8 +56,10 @@ def _read(responses: Mapping[Request, Response]) -> dict[Request, Response]:
     }
 
 
-def distance(one: Response, other: Response) -> float:
-    """From 0, the same, to 1, unrelated."""
+def distance(one: Response | Failure, other: Response | Failure) -> float:
+    """From 0, the same, to 1, unrelated. To refuse what it once answered is a change too."""
+    if isinstance(one, Failure) or isinstance(other, Failure):
+        return float(type(one) is not type(other))
     if isinstance(one, Reply) and isinstance(other, Reply):
         if one.text == other.text:
             return 0.0

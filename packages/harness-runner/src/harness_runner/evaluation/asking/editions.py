@@ -16,10 +16,10 @@ from harness_models import Failure, Request
 from harness_runner.evaluation.asking import drift
 from harness_runner.evaluation.asking.jobs import Job, Outcome
 from harness_runner.evaluation.asking.spending import Meter, SpendingCapError
-from harness_runner.storage.responses import Responses
 
 Send = Callable[[Sequence[Request]], Iterable[tuple[Request, Outcome]]]
 _SHARE_OF_A_CAP = 0.2  # What a round of the check may take, so that a capped run gets on.
+_WAYS_ON = "Raise it, or set stored_responses to `reuse` if the server has the same model"
 logger = logging.getLogger(__name__)
 
 
@@ -31,7 +31,7 @@ class Editions:
         self._policy, self._meter = policy, meter
         self._is_served: dict[str, bool] = {}
         # What the check has asked once, and twice. It pays for each only once.
-        self._asked: tuple[Responses, Responses] = ({}, {})
+        self._asked: tuple[dict[Request, Outcome], ...] = ({}, {})
 
     def check(self, job: Job, jobs: Sequence[Job], send: Send) -> None:
         """Gives the job the stored responses that hold. All the jobs share each edition's check."""
@@ -55,8 +55,10 @@ class Editions:
         pooled = [*{r: v for j in jobs for r, v in j.unchecked.get(edition, {}).items()}.items()]
         stored = dict(random.Random(0).sample(pooled, len(pooled)))
         ask, ask_again = (partial(self._ask, job, send, asked) for asked in self._asked)
-        most = self._meter.calls_within(_SHARE_OF_A_CAP, pooled[: drift.LARGEST_ROUND])
-        finding = drift.find_drift(stored, ask, ask_again, most)
+        within_cap = self._meter.calls_within_cap(pooled[: drift.LARGEST_ROUND])
+        if within_cap <= min(len(stored), drift.SMALLEST_ROUND):
+            raise SpendingCapError(f"would all go on checking stored responses. {_WAYS_ON}")
+        finding = drift.find_drift(stored, ask, ask_again, _SHARE_OF_A_CAP * within_cap)
         if finding == "too noisy" and self._policy != "reuse":
             raise ConfigError(
                 f"the server's responses vary too much to tell whether its model gave the"
@@ -71,20 +73,16 @@ class Editions:
         return holds
 
     def _ask(
-        self, job: Job, send: Send, asked: Responses, requests: Sequence[Request]
-    ) -> Responses:
-        reasons = []
+        self, job: Job, send: Send, asked: dict[Request, Outcome], requests: Sequence[Request]
+    ) -> drift.Outcomes:
         try:
-            for request, outcome in send([r for r in requests if r not in asked]):
-                if isinstance(outcome, Failure):
-                    reasons.append(outcome.reason)
-                else:
-                    asked[request] = outcome
-        except SpendingCapError as cap:
-            advice = "Raise it, or set stored_responses to `reuse` if the model is the same"
-            problem = f"{cap.spent}, while checking stored responses against the server. {advice}"
-            raise SpendingCapError(cap.spent, problem) from None
-        if len(reasons) > len(requests) / 2:
+            asked.update(send([request for request in requests if request not in asked]))
+        except SpendingCapError:
+            problem = f"was spent while checking stored responses. {_WAYS_ON}"
+            raise SpendingCapError(problem) from None
+        outcomes = {request: asked[request] for request in requests if request in asked}
+        reasons = [one.reason for one in outcomes.values() if isinstance(one, Failure)]
+        if asked is self._asked[0] and len(reasons) == len(requests):
             problem = f"its stored responses cannot be checked against the server: {reasons[0]}"
             raise TaskError(problem, key=job.name)
-        return {request: asked[request] for request in requests if request in asked}
+        return outcomes

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import attrs
 
+from harness_config import HarnessError
 from harness_models import Failure, Request, Response
 from harness_runner.evaluation.asking.spending import Account
 from harness_runner.storage.responses import Responses, ResponseStore
@@ -27,6 +28,8 @@ class Job:
     """The requests that an earlier run answered."""
     unchecked: dict[str, Responses] = attrs.field(factory=dict)
     """By edition, what is stored from a server that has yet to show that it is the same."""
+    fault: HarnessError | None = None
+    """What a task's code was told when it asked. The code may have caught it, but it stands."""
     account: Account = attrs.field(factory=Account)
 
     @property

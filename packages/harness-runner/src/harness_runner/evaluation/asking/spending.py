@@ -26,9 +26,8 @@ _MOST_TOKENS_PER_ESTIMATED = 4  # A token is a byte at the least.
 class SpendingCapError(HarnessError):
     """The run has reached `max_cost`. That ends a sweep too."""
 
-    def __init__(self, spent: str, problem: str | None = None) -> None:
-        super().__init__(problem or f"{spent}. The same command resumes the run", key="max_cost")
-        self.spent = spent
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem, key="max_cost")
 
 
 @attrs.define
@@ -95,10 +94,12 @@ class Meter:
         if self._model.is_program and self._budget.cap is not None:
             self._uncapped = self._why_uncapped(bill)
 
-    def check_counted(self) -> None:
-        """Refuses to go on with a program whose spending the cap cannot see."""
+    def check(self, *, has_more: bool) -> None:
+        """Stops a batch that has passed the cap, or a program whose spending the cap cannot see."""
         if self._uncapped:
             raise ConfigError(self._uncapped, key="max_cost")
+        if has_more and self._budget.cap is not None and self._budget.spent > self._budget.cap:
+            raise self._stopped()
 
     def affordable(self, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
         """Batches that fit the cap even at their longest, so that no call in flight is wasted.
@@ -112,9 +113,7 @@ class Meter:
         while start < len(requests):
             left, end = budget.cap - budget.spent, start
             if left <= 0 or left < (self._dearest or 0):
-                raise SpendingCapError(
-                    f"stopped after spending {budget.spent:.4g}, of {budget.cap:g}"
-                )
+                raise self._stopped()
             while (
                 end < len(requests) and (left := left - self._at_most(requests[end], prices)) >= 0
             ):
@@ -122,13 +121,22 @@ class Meter:
             yield requests[start : max(end, start + 1)]
             start = max(end, start + 1)
 
-    def calls_within(self, share: float, past: Sequence[tuple[Request, Response]]) -> float:
-        """How many calls like these fit that share of the cap."""
+    def calls_within_cap(self, past: Sequence[tuple[Request, Response]]) -> float:
+        """How many calls like these fit the cap."""
         if self._budget.cap is None or not self._prices:
             return math.inf
         bills = [_estimated(_bill_of(response), request, response) for request, response in past]
         money = sum(price_of(b.prompt_tokens, b.reply_tokens, self._prices) for b in bills)
-        return share * self._budget.cap * len(past) / money if money else math.inf
+        return self._budget.cap * len(past) / money if money else math.inf
+
+    def _stopped(self) -> SpendingCapError:
+        way_on = "The same command resumes the run"
+        if "run" in self._model.fingerprint:
+            way_on = f"{self._model.name} has no `revision`, so another run would start afresh"
+        budget = self._budget
+        return SpendingCapError(
+            f"stopped after spending {budget.spent:.4g}, of {budget.cap:g}. {way_on}"
+        )
 
     def _at_most(self, request: Request, prices: Mapping[str, float]) -> float:
         if self._dearest is None:  # One call first shows how the model counts.

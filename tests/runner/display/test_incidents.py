@@ -43,6 +43,7 @@ def test_time_outs_and_denials_are_counted_by_document_and_saved(tmp_path):
     assert [*notes_on_tasks([load_run(run.files[0]).tasks["code"]])] == [
         "code: the program timed out for 1 of 7 documents.",
         "code: the sandbox denied the program something for 2 of 7 documents.",
-        "code: the tests never ran for 1 of 7 documents, which are wrong.",
+        "code: the task's tests proved nothing for 1 of 7 documents, which score 0. Their notes"
+        " say what to change.",
         "code: the code was in a fence for 1 of 7 documents. The filter code_block reads that.",
     ]

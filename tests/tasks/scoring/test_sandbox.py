@@ -57,7 +57,7 @@ def pretend(tmp_path_factory, monkeypatch):
     return install
 
 
-@pytest.fixture(params=["here", "docker on 5.15"])
+@pytest.fixture(params=["here", pytest.param("docker on 5.15", marks=pytest.mark.heavy)])
 def machine(request, pretend):
     if request.param != "here":
         pretend(DOCKER_ON_LINUX_5_15)
@@ -187,6 +187,7 @@ def test_no_listener_is_reached(machine, tmp_path):
                 receive()
 
 
+@pytest.mark.heavy
 def test_memory_processes_and_disk_are_limited(machine, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     fill = "f.write(bytes(2**24)); f.flush()"
@@ -209,6 +210,7 @@ def test_memory_processes_and_disk_are_limited(machine, tmp_path, monkeypatch):
     assert not [*tmp_path.iterdir()]
 
 
+@pytest.mark.heavy
 def test_folders_too_deep_to_count_fail_their_program_and_are_deleted(monkeypatch):
     nest = "import os\nfor _ in range({0}): os.mkdir({1!r}); os.chdir({1!r})"
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:  # A disk takes seconds.
@@ -218,6 +220,7 @@ def test_folders_too_deep_to_count_fail_their_program_and_are_deleted(monkeypatc
         assert not os.listdir(folder)  # noqa: PTH208
 
 
+@pytest.mark.heavy
 def test_time_counts_for_all_processes_and_while_they_sleep():
     work = "while time.process_time() < 0.2: pass"
     failures = run_programs(
@@ -231,6 +234,7 @@ def test_time_counts_for_all_processes_and_while_they_sleep():
     assert {(one.cause, one.note) for one in failures} == {("timed_out", "timed out after 0.5 s")}
 
 
+@pytest.mark.heavy
 def test_waiting_for_a_processor_does_not_count(pretend):
     pretend(f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])")
     busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(3)]
@@ -257,6 +261,7 @@ def test_no_process_outlives_its_program():
     assert not processes_with(mark)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_to_our_process_group_leaves_nothing(ending, tmp_path):
     program = leaving_a_process(mark := uuid.uuid4().hex) + "while True: pass"

@@ -15,7 +15,8 @@ _MANY_UNREAD = 0.1
 _INCIDENTS = {
     "timed_out": "the program timed out for {} documents.",
     "denied": "the sandbox denied the program something for {} documents.",
-    "untested": "the tests never ran for {} documents, which are wrong.",
+    "untested": "the task's tests proved nothing for {} documents, which score 0. Their notes"
+    " say what to change.",
     "fenced": "the code was in a fence for {} documents. The filter code_block reads that.",
 }
 _Counter = Callable[[TaskResult], tuple[int, int]]

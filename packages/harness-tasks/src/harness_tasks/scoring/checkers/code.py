@@ -85,6 +85,8 @@ def _program(render: Callable[[Document], str], outcome: Outcome, reply: Any) ->
     """The reply's lines are those that the program would lack without it."""
     fields = {**outcome.doc, "target": "\n".join(map(str, outcome.targets))}
     source = render(fields | {"reply": reply})
+    if source == reply:  # The template asks only that it runs.
+        return Program(source)
     try:
         rest = render(fields | {"reply": ""})
     except Invalid:  # The template takes the reply apart.

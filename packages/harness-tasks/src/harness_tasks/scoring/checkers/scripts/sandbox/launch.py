@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import marshal
 import os
 import resource
 import signal
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType
 from typing import NoReturn
 
 import landlockpy
@@ -19,7 +21,14 @@ from seccompy.notify import Listener
 from . import files, system_calls
 from .usage import MAX_FILE_BYTES, MIB
 
-_INSIDE = Path(__file__).with_name("inside.py").read_text("utf-8")
+# The sandbox's own modules go in compiled, since compiling them costs more than most programs do.
+_START = """
+import marshal, sys
+for name, code in marshal.loads(bytes.fromhex(sys.argv.pop(1))):
+    module = sys.modules[name] = type(sys)(name)
+    exec(code, vars(module))
+module.main()
+"""
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _READY = b"\0"
 _NO_LANDLOCK = {
@@ -57,6 +66,7 @@ class Launcher:
         self._asking = system_calls.supervised_calls(can_ask=True)
         self._denying = system_calls.supervised_calls(can_ask=False)
         _ = self._allowed.program, self._asking.program  # Compiled once, not in every fork.
+        self._modules = marshal.dumps([_compiled("checks"), _compiled("inside")]).hex()
         self._prctl = ctypes.CDLL(None).prctl
         self._prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -100,7 +110,7 @@ class Launcher:
         variables = {"HOME": home, "TMPDIR": home, "PYTHONHASHSEED": "0"}
         variables |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         lines = " ".join(map(str, job.reply_lines or ()))
-        command = [files.PYTHON, "-S", "-B", "-c", _INSIDE, lines, *files.PACKAGES]
+        command = [files.PYTHON, "-S", "-B", "-c", _START, self._modules, lines, *files.PACKAGES]
         with _step(f"starting {files.PYTHON}"):
             os.execve(files.PYTHON, command, variables)
 
@@ -111,6 +121,11 @@ class Launcher:
             if error.errno != errno.EBUSY:
                 raise
             return self._denying.load()  # There can be one supervisor, and LXD has its own.
+
+
+def _compiled(module: str) -> tuple[str, CodeType]:
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    return f"{__package__}.{module}", compile(source, module, "exec")
 
 
 @contextmanager

@@ -169,9 +169,9 @@ def _answer_share(
 
 
 def _model_of(backend: Backend) -> str:
-    """What every rank's copy must have in common. An object in memory has only its name."""
-    identity = backend.identity()
-    return repr(identity.name if identity.is_program else identity.fingerprint)
+    """What every rank's copy must have in common. An object in memory is new to each `run`."""
+    fingerprint = backend.identity().fingerprint
+    return repr({key: value for key, value in fingerprint.items() if key != "run"})
 
 
 def _on_own_device(config: EvaluatorConfig) -> EvaluatorConfig:

@@ -71,6 +71,37 @@ def test_a_reply_cannot_write_its_own_verdict(judgement, reply, value):
     assert YES_NO.read(judgement, reply) == value
 
 
+@pytest.mark.parametrize(
+    ("verdicts", "judgement", "value"),
+    [
+        (YES_NO, "No. The correct answer is yes.", 0),
+        (YES_NO, "No. The candidate's final answer is yes, while the reference is no.", 0),
+        (YES_NO, "Yes. The candidate's final answer is no, which matches the reference.", 1),
+        (YES_NO, "The reply's final answer is yes, but the target is no.\n\nVerdict: no", 0),
+        (YES_NO, "Yes, both say the answer is no.", 1),
+        (YES_NO, "No. The answer is yes, but the candidate denies it.", 0),
+        (YES_NO, "No. The candidate's final conclusion is yes.", 0),
+        (YES_NO, r"No. The correct answer is \boxed{yes}.", 0),
+        (YES_NO, "No.\nCorrect answer: yes", 0),
+        (YES_NO, "Extracted final answer: yes\nCorrect: no", 0),
+        (YES_NO, "The reply's answer: yes. The target: no. They differ.", None),
+        (YES_NO, "No. The final answer is yes.", None),
+        (YES_NO, "No. The candidate's final verdict is yes.", None),
+        (YES_NO, "They agree.\nAnswer: yes\nThat is all.", 1),
+        (YES_NO, r"They differ. Final answer: $\boxed{\text{no}}$", 0),
+        (TEN, "The correct result is \\boxed{5}; the reply says 7.\nScore: 1", 1),
+        (YES_NO, "Yes... wait, actually no.", None),
+        (TEN, "Score: 2. With fixes it would be [[5]].", 2),
+        (TEN, "The final result is 5.\nScore: 1", 1),
+        (TEN, r"The reply says 7, but the correct result is \boxed{5}.", None),
+        (TEN, r"Its \boxed{5} is wrong.", None),
+        (TEN, r"It is clear, and earns \boxed{8}.", 8),
+    ],
+)
+def test_an_answer_that_the_judge_speaks_of_is_not_its_verdict(verdicts, judgement, value):
+    assert verdicts.read(judgement, "It is so.") == value
+
+
 @given(st.lists(st.sampled_from([*'015/. \n"{}:', "yes", "Score: ", "[[", "]]"])).map("".join))
 def test_any_text_can_be_read(text):
     assert YES_NO.read(text, "") in (None, 0, 1)

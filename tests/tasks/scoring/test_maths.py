@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness_tasks import BUILTINS, Outcome
+from harness_tasks import BUILTINS, Outcome, Unextracted
 
 RIGHT = [
     (r"\frac{1}{2}", r"so \boxed{0.5}"),
@@ -48,6 +48,19 @@ RIGHT = [
     (r"\left(3, \frac{\pi}{2}\right)", r"The answer is $(3, \pi/2)$."),
     ("Two and two make $4$, so $\\boxed{5}$.", "5"),
     ("2 + 2 = 4\n#### 4", "It is 4"),
+    ("6", r"\boxed{2(3)}"),
+    ("3", r"\boxed{\log_2(8)}"),
+    (r"\frac52", r"\boxed{2\frac12}"),
+    (r"\text{east}", r"\boxed{East}"),
+    ("east", r"\boxed{\text{East}}"),
+    ("abc", r"\boxed{a \cdot b \cdot c}"),
+    ("-3", r"$-\boxed{3}$"),
+    ("3", "So:\n- \\boxed{3}"),
+    (r"3\sqrt2", r"$\boxed{3}\sqrt{2}$"),
+    ("3", r"\boxed{3}, not \boxed{5}"),
+    ("3,5", r"\boxed{3} 和 \boxed{5}"),
+    (r"\frac13", r"\boxed{0.\overline{3}}"),
+    (r"\frac76", r"\boxed{1.1\overline6}"),
 ]
 WRONG = [
     ("3", "It is 4."),
@@ -78,6 +91,17 @@ WRONG = [
     ("70", r"So \boxed{70}. Hmm, but let me reconsider. With 70 of the"),
     ("70", r"The answer is 70. No, that is not right, since 70"),
     ("70", r"The answer is \boxed{70"),
+    ("5", r"\boxed{2(3)}"),
+    ("5", r"\boxed{2 3}"),
+    (r"\frac52", r"\boxed{2\left(\frac12\right)}"),
+    ("seat", r"\boxed{east}"),
+    ("3", r"-\boxed{3}"),
+    ("3", r"\boxed{3}\sqrt{2}"),
+    ("5", r"\boxed{3}, not \boxed{5}"),
+    ("5", r"\boxed{3} 或 \boxed{5}"),
+    ("5", r"\boxed{3} oder \boxed{5}"),
+    ("0.3", r"\boxed{0.\overline{3}}"),
+    ("158", "The answer is 158 + LK."),
     ("1", r"\boxed{1E999999999}"),
     ("1", "Answer: " * 1_250_000),
 ]
@@ -93,7 +117,7 @@ BOXED = [("0.5", f"\\boxed{{{one}}}") for same in EQUAL for one in same]
 
 @pytest.fixture(scope="module")
 def scored():
-    cases = [*RIGHT, *WRONG, *BOXED, ("3", "")]
+    cases = [*RIGHT, *WRONG, *BOXED, ("3", ""), ("3", r"\boxed{}")]
     found = BUILTINS.metrics["math_verify"].score([Outcome({}, (t,), r) for t, r in cases])
     return dict(zip(cases, found, strict=True))
 
@@ -108,6 +132,16 @@ def test_any_other_is_wrong(scored):
 
 def test_the_note_says_what_was_read(scored):
     assert (scored["3", "It is 4."].note, scored["3", ""].note) == ("read as 4", "no answer found")
+
+
+def test_an_empty_box_is_no_answer(scored):
+    assert isinstance(scored["3", r"\boxed{}"].answer, Unextracted)
+
+
+def test_it_is_refused_where_no_process_can_fork(monkeypatch):
+    assert BUILTINS.metrics["math_verify"].unavailable() is None
+    monkeypatch.delattr("os.fork")
+    assert "Windows" in BUILTINS.metrics["math_verify"].unavailable()
 
 
 def test_equal_values_are_one_answer(scored):

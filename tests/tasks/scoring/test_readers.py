@@ -41,6 +41,13 @@ NAMING_A_CHOICE = [
     *("Answer: D\nWait, that's wrong. The answer is B.", r"\boxed{D}, no wait, \boxed{B}"),
     *("So, B.", "I think it's B.", "Answer: ✅ B", "The answer is most likely B"),
     *("B\n\nWhy:\nC. No.\nD. No.", "The answer is B. Another possible answer would be D."),
+    *("La respuesta correcta es la opción B.", "A resposta correta é a alternativa B."),
+    *("La risposta corretta è la B.", "答案\uff1aB\n错误答案\uff1aC", "Answer: B (not C)"),
+    *("Respuesta correcta: B\nRespuesta incorrecta: C", "Ответ: B\n" + "Неправильный ответ: C"),
+    *("Your answer: C\nThe correct answer is B.", "Your answer: B"),
+    *("Answer: D\n\nSorry, I meant B.", "Answer: D\n\nHmm, on reflection it's B."),
+    "Answer: (D) is in Chile, so it can't be right. Lima is in Peru. The answer is (B).",
+    "Answer: B. It is in Peru. Some say that the answer is D.",
     "Answer: D\n\nActually, the answer is B.",
     "Answer: B\nWait, let me check. Yes, it holds.",
     "Answer: B\n\nD names a number. This is incorrect.",
@@ -86,6 +93,9 @@ def test_a_choices_text_bears_a_letter_out(reply):
         *("A is correct. B is correct.", "(a) We start.", "A: Let us think. It is far."),
         *("Answer: B\nWait, that is wrong. Let me see, the", "Answer: B. Hmm, but the coast of"),
         *(r"\boxed{\Delta B}", "A common wrong answer is C."),
+        *("答案不是B", "答案\uff1aB或C", "答案\uff1aB、C", "错误答案\uff1aB", "Falsche Antwort: B"),
+        *("Respuesta: B o C", "Antwort: B oder C", "Réponse : B ou C", "Ответ: B или C"),
+        *("Answer: B (or C)", "Respuesta incorrecta: B", "La respuesta incorrecta es la B."),
     ],
 )
 def test_a_letter_is_never_guessed(reply):
@@ -142,6 +152,20 @@ def test_stated_answers(reply, answer):
         (r"\boxed{\frac{140}{2} \text{ km}}", "70"),
         ("It is worth $2.5 million.", "2500000"),
         ("That is 60%.", "60"),
+        ("**Final Answer:** She makes **$18** from 9 eggs.", "18"),
+        ("**Answer:** Her 9 eggs make **$18**.\n\nThat took 2 steps.", "18"),
+        ("Therefore, Kylar needs to pay **$64** for the 16 glasses.", "64"),
+        ("She has **9** left. So 9 eggs make $18.", "18"),
+        ("**Step 3:** She makes $18.", "18"),
+        ("答案\uff1a3万", "30000"),
+        ("答案\uff1a3千克", "3"),
+        ("Respuesta: 5 millones", "5000000"),
+        ("It is 5 miles.", "5"),
+        ("She has 20, which is more than 18.", "20"),
+        ("答案\uff1a3万5千", "[invalid]"),
+        ("Answer: between 18 and 20", "[invalid]"),
+        ("She has 18.\nAnswer: more than 18", "[invalid]"),
+        ("It is 18 or 20.", "[invalid]"),
         ("I cannot say.", "[invalid]"),
     ],
 )
@@ -177,6 +201,15 @@ WITH_HELPER = "def add(a, b):\n    return plus(a, b)\n"
         f"```python\nfrom operator import add as plus\n```\n```python\n{WITH_HELPER}```",
         f"```python\n{WITH_HELPER}```\n```python\ndef plus(a, b):\n    return a + b\n```",
         f"```python\nimport functools\n\n@functools.cache\n{ADD}```",
+        f"```python\n{ADD}import unittest\nclass T(unittest.TestCase): ...\nunittest.main()\n```",
+        f"```python\n{ADD}def test():\n    assert add(1, 1) == 3\ntest()\n```",
+        f"```python\nfrom no_such import X\nSEEN = X()\n{WRONG}```\nNo:\n```python\n{ADD}```",
+        f"```python\nplus = 0\n{WITH_HELPER}def fill():\n    global plus\n    plus = int.__add__\n"
+        "fill()\n```",
+        f"```python\ndef plus(a, b): return 0\n{WITH_HELPER}```\nI meant:\n"
+        "```python\ndef plus(a, b): return a + b\n```",
+        '```python\ndef add(a, b):\n    """\n    ```python\n    add(1, 2)\n    ```\n    """\n'
+        "    return a + b\n```\nDone.",
     ],
 )
 def test_programs(reply, defining):

@@ -92,6 +92,21 @@ def test_a_draw_with_no_answer_casts_no_vote(bench):
     assert [(s.metrics["maj@3"], s.unextracted) for s in result[1]] == [(1, False), (0, True)]
 
 
+def test_an_empty_draw_casts_no_vote(bench):
+    assert values(bench.replies(["paris"], [["", "", "paris"]], repeats=3))["maj@3"] == 1
+
+
+@pytest.mark.parametrize(
+    ("higher", "expected"),
+    [(True, {"read": 0.25, "pass@1": 0.25, "maj@4": 0}), (False, {"read": 0.75, "maj@4": 1})],
+)
+def test_an_unscored_draw_counts_as_the_worst(bench, higher, expected):
+    read = Metric(lambda o: None if o.prediction == "?" else float(higher), higher_is_better=higher)
+    keys = {"registry": attrs.evolve(BUILTINS, metrics={"read": read}), "repeats": 4}
+    found = values(bench.replies(["7"], [[*"???7"]], metric_list=metrics("read"), **keys))
+    assert {name: found[name] for name in expected} == expected
+
+
 def test_draws_that_cannot_differ_have_no_pass_at_k(bench):
     task = bench.task(repeats=2)
     examples = task.examples()[:1]

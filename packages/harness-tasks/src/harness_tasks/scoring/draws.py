@@ -13,6 +13,7 @@ from harness_tasks.scoring.registry import (
     Registry,
     aggregation_of,
     declaration,
+    higher_is_better,
     majority_name,
     pass_names,
 )
@@ -36,9 +37,14 @@ def joined(
     """Each metric's mean over the draws; or all their values, where it does not aggregate so."""
     result = Grades({}, {}, {}, {name for one in draws for name in one.incidents})
     for metric in dict.fromkeys(name for one in draws for name in one.values):
-        items = [one.values[metric] for one in draws if one.values.get(metric) is not None]
-        is_mean = aggregation_of(declaration(spec, metric, parents.get(metric)), registry) == "mean"
-        result.values[metric] = (mean(items) if is_mean else {DRAWS: items}) if items else None
+        declared = declaration(spec, metric, parents.get(metric))
+        values = [one.values[metric] for one in draws if metric in one.values]
+        if all(value is None for value in values):
+            result.values[metric] = None
+        elif aggregation_of(declared, registry) == "mean":
+            result.values[metric] = mean(_marks(spec, registry, metric, declared, values))
+        else:
+            result.values[metric] = {DRAWS: [value for value in values if value is not None]}
         notes = [(n, one.notes[metric]) for n, one in enumerate(draws, 1) if metric in one.notes]
         if notes:
             result.notes[metric] = "\n".join(f"Draw {n}: {note}" for n, note in notes)
@@ -54,8 +60,12 @@ def passes_and_majority(
     passes, majority = pass_names(spec, registry), majority_name(spec, registry)
     if not majority:
         return [{} for _ in documents]
-    first = spec.metrics[0].name
-    all_marks = [_marks([one.values.get(first) for one in draws.grades]) for draws in documents]
+    declared = spec.metrics[0]
+    first = declared.name
+    all_marks = [
+        [*map(float, _marks(spec, registry, first, declared, own))]
+        for own in ([one.values.get(first) for one in draws.grades] for draws in documents)
+    ]
     if any(mark < 0 or mark > 1 + _ROUNDING for marks in all_marks for mark in marks):
         passes = {}  # On another scale, 1 does not mean right.
 
@@ -68,10 +78,22 @@ def passes_and_majority(
     return [values(*both) for both in zip(documents, all_marks, strict=True)]
 
 
-def _marks(values: Sequence[Any]) -> list[float]:
-    """Empty where no draw has a value."""
-    marks = [math.nan if value is None else float(value) for value in values]
-    return marks if any(value is not None for value in values) else []
+def _marks(
+    spec: TaskSpec,
+    registry: Registry,
+    metric: str,
+    declared: MetricSpec | None,
+    values: Sequence[Any],
+) -> list[float]:
+    """A draw with no value gets the worst, so that it is no gain. Empty where none has one."""
+    scored = [value for value in values if value is not None]
+    if len(scored) in (0, len(values)):
+        return scored
+    options = declared.options if declared and declared.kind == "judge" else {}
+    scale = options.get("scale") or (options.get("verdicts") or {}).values() or (0, 1)
+    worse = max if higher_is_better(spec, metric, registry, declared) is False else min
+    worst = worse(*scale, *scored)
+    return [worst if value is None else value for value in values]
 
 
 def _winner(draws: Draws, metric: str) -> int:
@@ -79,7 +101,8 @@ def _winner(draws: Draws, metric: str) -> int:
     votes: dict[int, Hashable] = {}
     for index, (filtered, grades) in enumerate(zip(draws.filtered, draws.grades, strict=True)):
         answer = grades.answers.get(metric, repr(filtered))
-        if index not in draws.unread and not isinstance(answer, Unextracted):
+        is_blank = isinstance(filtered, str) and not filtered.strip()
+        if not (is_blank or index in draws.unread or isinstance(answer, Unextracted)):
             votes[index] = answer
     counts = Counter(votes.values())
     return max(votes, key=lambda index: counts[votes[index]], default=0)

@@ -136,11 +136,10 @@ def _read_verdicts(words: Any, scale: Any) -> Verdicts:
 
 
 def _mean(graded: Sequence[Noted]) -> Noted:
-    """Of the draws that a pipeline without take_first leaves."""
-    values = [one.value for one in graded if one.value is not None]
-    return Noted(
-        sum(values) / len(values) if values else None, "\n".join(one.note for one in graded)
-    )
+    """Of the draws that a pipeline without take_first leaves. Each needs its verdict."""
+    values = [one.value for one in graded]
+    mean = sum(values) / len(values) if values and None not in values else None
+    return Noted(mean, "\n".join(one.note for one in graded))
 
 
 JUDGE = Metric(Judge, batched=True, roles=("judge",))

@@ -1,5 +1,6 @@
 """The metric `math_verify`: whether a reply's final answer is mathematically the target."""
 
+import os
 from collections.abc import Sequence
 
 from harness_tasks.files.sources import as_list
@@ -51,4 +52,14 @@ def _mean(draws: Sequence[Noted]) -> Noted:
     return Noted(share, "; ".join(one.note for one in draws))
 
 
-MATH_VERIFY = Metric(math_verify, batched=True)
+def _missing_fork() -> str | None:
+    if hasattr(os, "fork"):
+        return None
+    return (
+        "math_verify cannot limit a comparison's time and memory on Windows. Use WSL or a Linux"
+        " container. Or save the replies with predict_only, and run `harness rescore` on another"
+        " machine"
+    )
+
+
+MATH_VERIFY = Metric(math_verify, batched=True, unavailable=_missing_fork)

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from harness_tasks.scoring.readers.words import AND_OR, ANSWER, NOT, WRONG
+
 Form = Literal["line", "sentence", "box"]
 """How an answer is stated: `Answer: X`, `the answer is X` or `\\boxed{X}`."""
 
@@ -17,12 +19,6 @@ LONGEST_REPLY = 1_000_000
 LONGEST_ANSWER = 2000
 MOST_CLAIMS = 100
 
-ANSWER = (
-    r"answer|(?:correct|best|right|final|closest|my) (?:option|choice|letter)"
-    r"|antwoord|antwort|cevap|jawaban|jibu|odpowiedź|réponse|resposta|respuesta|risposta|svar"
-    r"|đáp án|ответ|відповідь|الإجابة|الجواب|उत्तर|উত্তর|คำตอบ"
-    r"|答案|答え|回答|解答|正解|答|정답|답변|답"
-)
 LISTED_CHOICE = re.compile(r"^[ *-]*\(?([A-Za-z])[.):](?: .*|$)", re.MULTILINE)
 
 _WIDE = re.compile(
@@ -42,7 +38,12 @@ _LATEX_TEXT = re.compile(r"\\(?:text|math|mbox)[a-z]{0,6} ?\{([^{}]*)\}")
 _LATEX_MARKS = re.compile(r"\$|\\[()\[\]]|\\(?:boxed|fbox|displaystyle|left|right)\b")
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?: ?\{| (?=([^\s$]{1,40})))")
 _BRACE = re.compile(r"\\.|[{}]")
-_BETWEEN_BOXES = re.compile(r"(?:[\s$,;{}]|\\[()\[\] ]|\\text|\\q?quad|\b(?:and|or)\b|\w ?=)*")
+_BETWEEN_BOXES = re.compile(rf"(?:[\s$,;{{}}]|\\[()\[\] ]|\\text|\\q?quad|{AND_OR}|\w ?=)*")
+_DENIES_A_BOX = re.compile(rf"(?:{NOT}|rather than|instead of)[ $\\(}}]*\Z", re.IGNORECASE)
+_SIGN = re.compile(r"(?<![\w)}-])-\Z")
+_OPERATIONS = re.compile(
+    r"(?:(?: ?\\(?:sqrt|pi|d?frac|times|cdot)(?![a-z]) ?|[-+/^](?=[\d{]))(?:\{[^{}]*\}|\d+)*)*"
+)
 _COLON = r"[\"'}]? ?(?:[:=\]→]|-+>|[-\u2013\u2014] )| *(?=\n)"
 _IS = (
     r"(?: (?:to|for) (?:\w+ ){1,3}?(?:question|problem)| here| choice| option| \w+(?= [eèé]))?"
@@ -53,14 +54,17 @@ _I_CHOOSE = r"I(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b"
 _LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)]) +")
 _CLAUSE_END = re.compile(r"[\n.,;:!?]")
 _SUPPOSED = re.compile(
-    r"\b(?:if|whether|unless|suppose|maybe|(?:might|may|could|not) (?:think|say))\b"
-    r"|\b(?:wrong|incorrect|mistaken|tempting|common|naive|previous|initial|(?:an)?other(?: \w+)?"
+    r"\b(?:if|whether|unless|suppose|maybe|(?:might|may|could|not|some) (?:think|say))\b"
+    rf"|(?:{WRONG}) *\Z"
+    r"|\b(?:mistaken|tempting|common|naive|previous|initial|(?:an)?other(?: \w+)?"
     r"|alternative|might|may|could) +\Z",
     re.IGNORECASE,
 )
+_SOMEONE_ELSES = re.compile(r"(?:\byour|\btheir|\w's) (?:final )?answer")
+_GOES_ON = re.compile(r"\w [a-z]+[.!?] ")
 _DOUBT = (
     r"(?:^|(?<=[.,!?}$] )|(?<=\bbut ))"
-    r"(?:wait|hold on|hmm+|oops|actually|correction|on reflection|on second thought"
+    r"(?:wait|hold on|hmm+|oops|sorry|actually|correction|on reflection|on second thought"
     r"|let me re\w+)\b"
 )
 _IS_WRONG = (
@@ -70,6 +74,7 @@ _IS_WRONG = (
 )
 _RETRACTION = re.compile(
     rf"\A\W*(?:(?:but|however|no)\W+)?{_IS_WRONG}|{_DOUBT}.{{0,30}}?\b{_IS_WRONG}"
+    rf"|(?:\bI meant|{_DOUBT}\W+it(?:'s| is| should be)) (?=\W?(?:[a-z]|[\d.,]+)\)?(?:[.,]|$))"
     r"|\b(?:no\W{1,3}wait|wait\W{1,3}no(?=[^\w ])|scratch that|start(?:ing)? over"
     r"|I (?:was wrong|made an? (?:mistake|error))(?! earlier| before))",
     re.IGNORECASE | re.MULTILINE,
@@ -125,9 +130,11 @@ def read(
         return from_ends(text)
     claims, text = _until_it_moves_on([*answers], text)
     # A label that opens the reply may head its reasoning, as in "Answer: Let us think."
-    heading = claims[0] if claims[0].start == 0 and " " in answers[claims[0]] else None
+    first = claims[0]
+    heads = first.start == 0 and (" " in answers[first] or _GOES_ON.search(first.text))
+    own = {c for c in (claims[1:] if heads else claims) if not _SOMEONE_ELSES.search(c.label)}
     while claims:
-        preferred = [c for c in claims if c != heading and (c.form == asked or "final" in c.label)]
+        preferred = [c for c in claims if c in own and (c.form == asked or "final" in c.label)]
         last = (preferred or claims)[-1]
         rest = _after_withdrawal(text, last, claims[-1])
         if rest is None:
@@ -159,7 +166,9 @@ def _labelled(text: str, labels: str) -> Iterator[Claim]:
         before = _CLAUSE_END.split(text[max(found.start() - _A_FEW_WORDS, 0) : found.start()])[-1]
         is_sentence = found["verb"] or found["choice"]
         is_heading = text[found.end() : found.end() + 1] == "\n" and found[0][-1] != ":"
-        if _SUPPOSED.search(before) or (is_heading and not is_sentence and before.count(" ") > 2):
+        if _SUPPOSED.search(before) or re.search(WRONG, found[0]):
+            continue
+        if is_heading and not is_sentence and before.count(" ") > 2:
             continue
         following = text[found.end() : found.end() + LONGEST_ANSWER].lstrip(" ")
         if "{" in before:  # As in \text{Answer: } B.
@@ -197,16 +206,27 @@ def _boxed(text: str) -> list[Claim]:
     boxes: list[Claim] = []
     for found in deque(_BOX.finditer(text), MOST_CLAIMS):
         content = found[1] or _until_closed(text[found.end() : found.end() + LONGEST_ANSWER])
-        if not content.strip() or _BOX.search(content):
+        before = text[max(found.start() - _A_FEW_WORDS, 0) : found.start()]
+        if not content.strip() or _BOX.search(content) or _DENIES_A_BOX.search(before):
             continue
-        box = Claim(found.start(), found.end() + len(content) + 1, "box", content.strip())
+        end = found.end() + len(content) + 1
+        formula = _whole_formula(before, content.strip(), text[end : end + _A_FEW_WORDS])
+        box = Claim(found.start(), end, "box", formula)
         gap = text[boxes[-1].end : box.start] if boxes else ""
-        is_joined = len(gap) < _A_FEW_WORDS and re.search(",|and|or", gap)
+        is_joined = len(gap) < _A_FEW_WORDS and re.search(f",|{AND_OR}", gap)
         if is_joined and _BETWEEN_BOXES.fullmatch(gap) and box.text != boxes[-1].text:
             first = boxes.pop()
             box = box._replace(start=first.start, text=f"{first.text}, {box.text}")
         boxes.append(box)
     return boxes
+
+
+def _whole_formula(before: str, boxed: str, after: str) -> str:
+    """A box may hold only part of a formula, as in `-\\boxed{3}\\sqrt{2}`."""
+    sign = "-" if _SIGN.search(before) else ""
+    operations = found[0] if (found := _OPERATIONS.match(after)) else ""
+    needs_brackets = (sign or operations) and re.search("[-+]", boxed)
+    return f"{sign}({boxed}){operations}" if needs_brackets else sign + boxed + operations
 
 
 def _until_closed(text: str) -> str:

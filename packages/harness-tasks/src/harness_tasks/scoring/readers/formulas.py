@@ -1,13 +1,24 @@
 """Reads the number or formula that a reply settles on, as LaTeX."""
 
+import functools
 import re
 import unicodedata
+from collections import deque
 from decimal import Decimal
 
-from harness_tasks.scoring.readers.claims import LONGEST_ANSWER, Claim, Form, read, without_latex
+from harness_tasks.scoring.readers.claims import (
+    LONGEST_ANSWER,
+    LONGEST_REPLY,
+    MOST_CLAIMS,
+    Claim,
+    Form,
+    normalised,
+    read,
+    without_latex,
+)
+from harness_tasks.scoring.readers.words import POWERS_OF_TEN
 
-_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_SCALE = "|".join(_SCALES)
+_SCALE = rf"(?:万亿|{'|'.join(POWERS_OF_TEN)})(?![a-zà-ÿ])"
 _TERM = (
     r"(?:\d{1,3}(?: \d{3})+\b|\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?|\.\d+|\\[a-zA-Z]+|\\?[%$]"
     r"|\{[^{}]*\}|\([^()a-zA-Z]*\)|(?<![a-zA-Z])(?:sqrt|pi|[a-zA-Z])(?![a-zA-Z'])"
@@ -22,6 +33,11 @@ _FORMULA = re.compile(
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?!(?:and|or|sqrt|pi)\b)[a-zA-Z]{2,}|[^\W\d\x00-\u03ff]")
 _ARITHMETIC = re.compile(r"[^a-zA-Z=]*\d[^=]*=")
 _CIRCUMSTANCE = re.compile(r"\b(?:in|after|over|per|by|out of|mod|modulo|base) \Z")
+_BOUND = re.compile(r"\b(?:than|between(?: \S+ and)?) \Z|\d or \Z")
+_GOES_ON = re.compile(rf" ?(?:{_SCALE}\d*|[+*^\u00d7] ?\w+)")
+_BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*(:?)")
+_IN_CONTEXT = re.compile(r"\d+(?:[.,]\d+)*[^.\n]{0,12}")
+_REPEATING = re.compile(r"(?<!\d)(\d{0,30})\.(\d{0,30})\\(?:overline|bar) ?(\d|\{\d{1,30}\})")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\\!)\s+|\n(?!\s*\\[\])]|\s*\$\$)")
 _UNIT = re.compile(
     r"(?:\\(?:text\w*|mathrm|mbox) ?\{(?P<text>(?:[^{}\d]|\^\d)*)\}|(?<=\\circ) ?[CF]"
@@ -34,6 +50,8 @@ _SPELLINGS = {
     r"(?<=\d)(?: ?\{,\} ?|, {2,}| )(?=\d{3}(?!\d))": ",",
     r"\\(?:text)?color\{\w+\}|\\pmod ?\{\d+\}": "",
     r"\\text\w*\{ ?(-?\d[^{}]*)\}": r"\1",
+    # Math-Verify would take 2(3) for a mixed number.
+    r"(?<![\w^.])(\d+) ?(?=(?:\\left)?\( ?(?:\d|\\[dt]?frac))": r"\1\\cdot",
     r"°": r"^\\circ ",
     r"√ ?(?:\(([^()]*)\)|\{([^{}]*)\}|([\d.]+|\w))": r"\\sqrt{\1\2\3}",
     r"π|(?<![\\a-z])pi\b": r"\\pi ",
@@ -52,7 +70,10 @@ _FRACTION = re.compile(r"\\[dt]?frac\{(\d{1,30})\}\{(\d{1,30})\}|(\d{1,30})/(\d{
 
 
 def read_formula(reply: str, asked: Form = "box") -> str | None:
-    formula = read(reply, asked, _claimed, _last_value)
+    bold = _in_bold(reply[-LONGEST_REPLY:])
+    formula = read(
+        reply, asked, functools.partial(_claimed, bold), functools.partial(_last_value, bold)
+    )
     return (formula and as_latex(formula)) or None
 
 
@@ -83,11 +104,8 @@ def as_latex(formula: str) -> str:
     text = re.sub(r", ?\\! ?", ",", text)
     for spelling, latex in _SPELLINGS.items():
         text = re.sub(spelling, latex, text)
-    text = re.sub(
-        rf"(?<=[\d}}]) *(\\text\w* ?\{{)? *({_SCALE})s?\b",
-        lambda found: f"\\times10^{{{_SCALES[found[2]]}}}{found[1] or ''}",
-        text,
-    )
+    text = re.sub(rf"(?<=[\d}}]) *(\\text\w* ?\{{)? *({_SCALE})", _as_power, text)
+    text = _REPEATING.sub(_as_fraction, text)
     text = " ".join(text.split()).rstrip("., ")
     while (unit := _UNIT.search(text)) and re.search(r"[\d}]|\\pi", text[: unit.start()]):
         if _NO_UNIT.fullmatch((unit["text"] or unit["word"] or "").strip()):
@@ -100,8 +118,36 @@ def _decomposed(found: re.Match[str]) -> str:
     return unicodedata.normalize("NFKC", found[0]).replace("\u2212", "-")
 
 
-def _claimed(claim: Claim) -> str | None:
-    """A box's content, a statement with no words in it, or the formula that opens a statement."""
+def _as_power(found: re.Match[str]) -> str:
+    power = next(n for word, n in POWERS_OF_TEN.items() if re.fullmatch(word, found[2]))
+    return f"\\times10^{{{power}}}{found[1] or ''}"
+
+
+def _as_fraction(found: re.Match[str]) -> str:
+    whole, fixed, period = found[1], found[2], found[3].strip("{}")
+    above = int(whole + fixed + period) - int(whole + fixed or 0)
+    return f"\\frac{{{above}}}{{{'9' * len(period)}{'0' * len(fixed)}}}"
+
+
+def _in_bold(reply: str) -> set[str]:
+    """Each number in bold with the words after it, by which it is known in the normalised text."""
+    starts = [
+        span.start(1) + number.start(1)
+        for span in deque(_BOLD.finditer(reply), MOST_CLAIMS)
+        if not span[2] and (number := re.fullmatch(r"\W*(\d[\d.,]*(?<!\.))[^\d:]*", span[1]))
+    ]
+    found = (_IN_CONTEXT.match(normalised(reply[start : start + 100])) for start in starts)
+    return {one[0].strip() for one in found if one}
+
+
+def _is_bold(bold: set[str], found: re.Match[str]) -> bool:
+    numbers = re.finditer(r"\d[\d.,]*", found[0])
+    contexts = (_IN_CONTEXT.match(found.string, found.start() + n.start()) for n in numbers)
+    return any(one and one[0].strip() in bold for one in contexts)
+
+
+def _claimed(bold: set[str], claim: Claim) -> str | None:
+    """A box's content, a statement with no words, or its opening or bold formula."""
     if claim.form == "box":
         return claim.text
     text = _SENTENCE_END.split(claim.text.replace("\n", ", "))[0]
@@ -110,13 +156,16 @@ def _claimed(claim: Claim) -> str | None:
     if not _WORD.search(re.sub(r"\\(?:text\w*|math\w+|begin|end)\{[^{}]*\}", "", text)):
         return text
     text = re.sub(r"\A(?:(?:about|approximately|exactly|therefore|thus),? )+", "", text)
-    found = _FORMULA.match(text)
-    return _value(found) if found else None
+    if found := _FORMULA.match(text):
+        return _value(found)
+    if any(_is_bold(bold, found) for found in _FORMULA.finditer(text)):
+        return _last_value(bold, text)
+    return None
 
 
-def _last_value(text: str) -> str | None:
+def _last_value(bold: set[str], text: str) -> str | None:
     """The value that the last sentence with one arrives at, as 7 in "She eats 7 in 4 weeks"."""
-    text = text[-LONGEST_ANSWER:]
+    text = re.sub(r"\\boxed\{\s*\}", "", text[-LONGEST_ANSWER:])
     if re.search(r"\\boxed\{[^}]*\Z", text):
         return None
     values = [(found, value) for found in _FORMULA.finditer(text) if (value := _value(found))]
@@ -125,13 +174,17 @@ def _last_value(text: str) -> str | None:
     start = max(
         (end.end() for end in _SENTENCE_END.finditer(text, 0, values[-1][0].start())), default=0
     )
-    results = [
-        value
-        for found, value in values
-        if found.start() >= start and not _CIRCUMSTANCE.search(text, start, found.start())
-    ]
-    computed = [*filter(_ARITHMETIC.match, results)]
-    return (computed or results or [values[-1][1]])[-1]
+    exact = [(f, value) for f, value in values if f.start() >= start and not _is_bound(f)]
+    results = [(f, value) for f, value in exact if not _CIRCUMSTANCE.search(text, start, f.start())]
+    stressed = [(found, value) for found, value in results if _is_bold(bold, found)]
+    computed = [(found, value) for found, value in results if _ARITHMETIC.match(value)]
+    return (stressed or computed or results or exact)[-1][1] if exact else None
+
+
+def _is_bound(found: re.Match[str]) -> bool:
+    """Whether it only limits the answer, as in "more than 18" or "18 or 20"."""
+    before = found.string[max(found.start() - 40, 0) : found.start()]
+    return bool(_BOUND.search(before) or re.match(r" or \$?\d", found.string[found.end() :]))
 
 
 def _value(found: re.Match[str]) -> str | None:
@@ -140,5 +193,5 @@ def _value(found: re.Match[str]) -> str | None:
         return None
     if found.string.endswith(" not ", 0, found.start()):
         return None
-    scale = re.match(rf" (?:{_SCALE})\b", found.string[found.end() :])
-    return formula + (scale[0] if scale else "")
+    rest = _GOES_ON.match(found.string, found.end())
+    return formula + (rest[0] if rest else "")

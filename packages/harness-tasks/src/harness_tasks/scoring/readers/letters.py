@@ -15,19 +15,21 @@ from harness_tasks.scoring.readers.claims import (
     read,
     without_latex,
 )
+from harness_tasks.scoring.readers.words import AND_OR, NOT, OPTION, WRONG
 
 _UNSURE = "?"
 _LEAD = (
     r"(?i:(?:so|therefore|thus|the|most|[a-z]{3,9}ly|not \(?[a-z]\)?,? but),? )*"
-    r"(?i:(?:option|choice|letter):? |选项)?"
+    rf"(?:(?:la|a|die) (?=(?i:{OPTION})|\(?[A-Z](?:\)|\W*\Z)))?(?i:(?:{OPTION}):? ?(?<![a-z]))?"
 )
-_ANY_LABEL = re.compile(r"\A\w+: (?=\W*[A-Z]\W*\Z)")
+_ANY_LABEL = re.compile(rf"\A(?!(?i:{WRONG}))\w+: (?=\W*[A-Z]\W*\Z)")
 _LETTER = re.compile(
     rf"""["'{{<:\s]*{_LEAD}(?P<open>[(\[]+ ?)?(?P<letter>[A-Za-z])"""
     r"(?(open)(?: ?[)\]]+|\Z|(?=[.:] ))|(?![A-Za-z\d_+^(]|['.-]\w| ?=))(?P<rest>.*)"
 )
 _ANOTHER_LETTER = re.compile(
-    rf"[).]? ?(?:,? ?(?:or|and|[/&])|,) ?{_LEAD}\(?[A-Z](?![\w']| (?!are\b)[a-z]{{2}})"
+    rf"[).]? ?\(?(?:,? ?(?:{AND_OR}|[/&])|,) ?{_LEAD}\(?[A-Z]"
+    r"(?![A-Za-zÀ-ɏ\d_']| (?!are\b)[a-z]{2})"
 )
 # These cannot follow the article "a" or the pronoun "I", so what stands before them is a letter.
 _FUNCTION_WORD = re.compile(
@@ -39,7 +41,7 @@ _CALLED_RIGHT = re.compile(
     r"(?<![\w)])\(?([A-Z])\)? is (?:the )?(?:correct|right|best|answer|most (?:accurate|likely))\b"
 )
 _MENTION = re.compile(r"(?<!\w)\(([A-Z])\)|\b(?i:option|choice) \(?([A-Z])\b")
-_NEGATION = re.compile(r"\b(?:not|no|none|neither|cannot|wrong|incorrect|out|eliminate)\b|n't|\?")
+_NEGATION = re.compile(rf"{NOT}|{WRONG}|\b(?:no|none|neither|cannot|out|eliminate)\b|n't|\?|不\Z")
 _SENTENCE_END = re.compile(r"(?<=[^\W\d]{2}[.!])\s+|(?<=[\d)][.!])\s+(?=[A-Z][a-z]+,? )|\n")
 
 

@@ -1,10 +1,11 @@
 """Reads the Python program in a reply, without the reply's own tests and examples."""
 
 import ast
+import contextlib
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness_tasks.scoring.readers.claims import LONGEST_REPLY, MOST_CLAIMS
 
@@ -13,32 +14,41 @@ _PYTHON = re.compile(r"(?:py(?:thon)?3?\b|\Z)", re.IGNORECASE)
 _DEFINITION = re.compile(r"^(?:(?:async )?def|class) +(\w+)", re.MULTILINE)
 _CODE_START = re.compile(r"^(?:(?:async )?def |class |import |from \S+ import |@\w|\w+ = )", re.M)
 _TEST_NAME = re.compile(r"_?test.*|.*tests?|check|main", re.IGNORECASE)
-_DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_TEST_LIBRARIES = {"unittest", "pytest", "doctest"}
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_DECLARATIONS = (ast.Import, ast.ImportFrom, *_DEFINITIONS)
 
 
 def read_program(reply: str, function: str | None = None) -> str:
-    """The last block that defines the function, after what the other blocks declare."""
+    """The last block that defines the function, with what the other blocks declare or correct."""
     if len(reply) > LONGEST_REPLY:
         return ""
     # A fence inside a program's own string is no fence.
     fenced = [] if _statements(reply) else _fenced(reply)
     blocks = [textwrap.dedent(code) for code in fenced]
-    if not _solutions(blocks, function):
+    if not _solutions(blocks, function) or any(map(_ends_in_a_string, blocks)):
         blocks = [*_unfenced(reply)]
     if not (solutions := _solutions(blocks, function)):
         return fenced[-1] if fenced else reply
     main = solutions[-1]
-    others = [
-        block
-        for place, block in enumerate(blocks)
-        if block is not main
-        and not _is_test(block)
-        and (place < blocks.index(main) or _DEFINITION.search(block))
-    ]
+    place = len(blocks) - 1 - blocks[::-1].index(main)
+    later = [block for block in blocks[place + 1 :] if _DEFINITION.search(block)]
     defined = {name for block in blocks for name in _DEFINITION.findall(block)}
-    return "".join(
-        [*(_declarations(block, defined) for block in others), _without_assertions(main)]
-    )
+    borrowed = [
+        statement
+        for block in blocks[:place] + later
+        if not _is_test(block)
+        for statement in _statements(block)
+        if isinstance(statement, _DECLARATIONS) or _is_constant(statement, defined)
+    ]
+    own = _DEFINITION.findall(main)
+    corrections = [
+        statement
+        for block in later
+        for statement in _statements(block)
+        if isinstance(statement, _DEFINITIONS) and statement.name in own
+    ]
+    return _optional(borrowed) + _without_trials(main, function) + _optional(corrections)
 
 
 def _fenced(reply: str) -> list[str]:
@@ -49,6 +59,11 @@ def _fenced(reply: str) -> list[str]:
     fences = [token for token in parser.parse(reply) if token.type == "fence"]
     python = [fence for fence in fences if _PYTHON.match(fence.info.strip())]
     return [fence.content for fence in (python or fences)[-MOST_CLAIMS:]]
+
+
+def _ends_in_a_string(block: str) -> bool:
+    error = _parsed(block)
+    return isinstance(error, SyntaxError) and "unterminated triple-quoted" in str(error)
 
 
 def _unfenced(reply: str) -> Iterator[str]:
@@ -88,23 +103,42 @@ def _is_test(block: str) -> bool:
     return bool(names) and all(map(_TEST_NAME.fullmatch, names))
 
 
-def _declarations(block: str, defined: set[str]) -> str:
-    """A block's imports and definitions, and the constants that use none of the reply's code."""
+def _is_constant(statement: ast.stmt, defined: set[str]) -> bool:
+    return isinstance(statement, ast.Assign | ast.AnnAssign) and not _names(statement) & defined
 
-    def is_constant(statement: ast.stmt) -> bool:
-        names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-        return isinstance(statement, ast.Assign | ast.AnnAssign) and not names & defined
 
+def _names(statement: ast.stmt) -> set[str]:
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+
+
+def _optional(statements: Sequence[ast.stmt]) -> str:
+    """Code in which each statement may fail, since a draft's import may be why it was discarded."""
+    code = []
+    for one in statements:
+        passes = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
+        is_future = isinstance(one, ast.ImportFrom) and one.module == "__future__"
+        with contextlib.suppress(RecursionError):
+            code.append(ast.unparse(one if is_future else ast.Try([one], [passes], [], [])) + "\n")
+    return "".join(code)
+
+
+def _without_trials(block: str, function: str | None) -> str:
+    """Drops assertions, and all but declarations once the block starts to try its code out."""
+    tried = {function, *_TEST_LIBRARIES, *filter(_TEST_NAME.fullmatch, _DEFINITION.findall(block))}
     statements = _statements(block)
-    others = [s for s in statements if not (isinstance(s, _DECLARATIONS) or is_constant(s))]
-    return _without(block, others) + "\n" if statements else ""
-
-
-def _without_assertions(block: str) -> str:
-    statements = _statements(block)
-    return _without(
-        block, [s for s in statements if isinstance(s, ast.Assert) and not s.col_offset]
+    last_definition = max(
+        (s.lineno for s in statements if isinstance(s, _DEFINITIONS)),
+        default=0,
     )
+    dropped, has_started = [], False
+    for one in statements:
+        if isinstance(one, _DECLARATIONS) or one.col_offset:
+            continue
+        is_trial = not isinstance(one, ast.Assign | ast.AnnAssign) and bool(_names(one) & tried)
+        has_started |= is_trial and one.lineno > last_definition
+        if has_started or is_trial or isinstance(one, ast.Assert):
+            dropped.append(one)
+    return _without(block, dropped)
 
 
 def _without(block: str, statements: list[ast.stmt]) -> str:

@@ -7,21 +7,22 @@ from typing import Self
 import attrs
 
 from harness_tasks.scoring.readers.claims import (
-    ANSWER,
     LONGEST_ANSWER,
     Claim,
     claims_in,
     normalised,
     without_latex,
 )
+from harness_tasks.scoring.readers.words import ANSWER
 
 _LABELS = (
     r"verdict|judge?ment|score|rating|grade|decision|conclusion|result|correct|assessment|overall"
 )
-_OWN_LABEL = re.compile(
-    rf"\W*(?:(?:so|thus|therefore|and|but|the|my|is)[ _])*(?:{_LABELS}|answer(?! is))|.*verdict"
-)
-_CONCLUSION = re.compile(r".*\b(?:so|thus|therefore),? |.* (?=[\d.]+ ?(?:/|out of))")
+_PLAIN = r"\W*(?:(?:so|thus|therefore|and|but|the|my|is|final)[ _])*"
+_OWN_LABEL = re.compile(rf"{_PLAIN}(?:{_LABELS})|.*verdict")
+# These also name what the candidate, or the reference, arrives at.
+_AN_ANSWER = rf"(?:(?:{ANSWER})\W*|(?:{ANSWER}|result|conclusion|decision) \w[\w ]*:?)\Z"
+_CONCLUSION = re.compile(r".*\b(?:so|thus|therefore|actually),? |.* (?=[\d.]+ ?(?:/|out of))")
 _NUMBER = r"-?\d{1,9}(?:\.\d+)?"
 _BRACKETED = re.compile(r"\[\[([^\[\]{}\n]{1,40})\]\]")
 _JSON_FIELD = re.compile(r"""["'](\w{1,30})["'] *: *["']?([\w ./-]{1,40})["']?(?=\s*[,}])""")
@@ -50,10 +51,10 @@ class Verdicts:
         outof = rf"(?: ?(?:/|out of) ?{scale[1]:g})?" if scale else ""
         # "No doubt it is right", "yes/no" and "3 of its claims" are no verdicts.
         alone = (
-            r"(?=[)\]]?(?:[.!…](?!\d)|\s*\Z|\n|[,:;] (?!or\b)|(?: -| ?[\u2013\u2014(]) ?[^\d ]"
+            r"(?=[)\]}]?(?:[.!…](?!\d)|\s*\Z|\n|[,:;] (?!or\b)|(?: -| ?[\u2013\u2014(]) ?[^\d ]"
             r"| (?:because|since|as|it|the|this|points)\b))"
         )
-        pattern = rf"[(\[]?(?:an? )??(?P<verdict>{_NUMBER if scale else verdict}){outof}{alone}"
+        pattern = rf"[(\[{{]?(?:an? )??(?P<verdict>{_NUMBER if scale else verdict}){outof}{alone}"
         return cls(words, scale, re.compile(pattern), wording)
 
     def read(self, judgement: str, reply: str, *, is_whole: bool = True) -> float | None:
@@ -72,11 +73,9 @@ class Verdicts:
 
     def _stated(self, text: str, *, is_whole: bool) -> Iterator[tuple[int, str, float | None]]:
         """Each verdict's rank, the words by which a copy of it is known, and its value."""
-        for claim in claims_in(text, f"{_LABELS}|{ANSWER}") if is_whole else ():
-            found = self.pattern.match(without_latex(claim.text).strip("\"'"))
-            if found and "would" not in claim.label:
-                name = re.findall(_LABELS, claim.label) or ["answer" if claim.label else "box"]
-                yield _rank(claim), f"{name[-1]} {found['verdict']}", self._value(found)
+        for rank, name, stated in _statements(text) if is_whole else ():
+            if found := self.pattern.match(stated):
+                yield rank, f"{name} {found['verdict']}", self._value(found)
         first, *_ = _SENTENCE_END.split(text[:LONGEST_ANSWER], maxsplit=1)
         *_, last = _SENTENCE_END.split(text[-LONGEST_ANSWER:])
         numbers_a_list = first == "1." and text != first
@@ -93,23 +92,45 @@ class Verdicts:
         return value if self.scale[0] <= value <= self.scale[1] else None
 
 
-def _rank(claim: Claim) -> int:
-    """`Style score: 4` and `the answer is no` may speak of something else, so they rank low."""
-    if claim.form == "box" or re.search("final|overall|total", claim.label):
+def _statements(text: str) -> Iterator[tuple[int, str, str]]:
+    """The rank, label and text of each statement that may be the judge's verdict."""
+    for mark in _BRACKETED.finditer(text):
+        is_supposed = text.endswith("would be ", 0, mark.start())
+        yield _IN_PASSING if is_supposed else _FINAL, "box", mark[1].strip()
+    labelled = ""
+    for claim in claims_in(text, f"{_LABELS}|{ANSWER}"):
+        stated = without_latex(claim.text).strip("\"'")
+        if claim.form != "box":
+            labelled = claim.text
+            if (rank := _rank(claim)) is not None:
+                yield rank, (re.findall(_LABELS, claim.label) or ["answer"])[-1], stated
+        elif "\\boxed" not in labelled and not re.search(r"\w", text[claim.end :]):
+            yield _IN_PASSING, "box", stated  # Elsewhere, a box is the judge's own working.
+
+
+def _rank(claim: Claim) -> int | None:
+    """None where it speaks of another's answer. `Style score: 4` may too, so it ranks low."""
+    if "would" in claim.label:
+        return None
+    if re.search(_AN_ANSWER, claim.label):
+        goes_on = claim.form == "sentence" and re.match(r"[^.]*[,;]", claim.text)
+        return _IN_PASSING if re.match(_PLAIN + _AN_ANSWER, claim.label) and not goes_on else None
+    if "'s " in claim.label:
+        return _IN_PASSING
+    if re.search("final|overall|total", claim.label):
         return _FINAL
     return _LABELLED if _OWN_LABEL.match(claim.label) else _IN_PASSING
 
 
 def _plain(text: str) -> str:
-    """Normalised, with `[[9]]` as a box and JSON's fields as labels."""
-    text = _JSON_FIELD.sub(r"\n\1: \2\n", normalised(text).casefold())
-    return _BRACKETED.sub(r"\\boxed{\1}", text).strip()
+    """Normalised, with JSON's fields as labels."""
+    return _JSON_FIELD.sub(r"\n\1: \2\n", normalised(text).casefold()).strip()
 
 
 def _unquoted(quote: re.Match[str]) -> str:
-    """A verdict in quotation marks must be the whole judgement, be boxed or follow a label."""
+    """A verdict in quotation marks must be the whole judgement, be marked or follow a label."""
     before = quote.string[max(quote.start() - 16, 0) : quote.start()]
     is_whole = len(quote.string) - len(quote[0]) < 2
-    is_boxed = quote[0][0] != ">" and "\\boxed" in quote[0]
-    is_own = is_whole or is_boxed or re.search(rf"(?:{_LABELS})(?::| is:?) \Z", before)
+    is_marked = quote[0][0] != ">" and _BRACKETED.search(quote[0])
+    is_own = is_whole or is_marked or re.search(rf"(?:{_LABELS})(?::| is:?) \Z", before)
     return quote[0][1:-1] if is_own else "(a quotation)"

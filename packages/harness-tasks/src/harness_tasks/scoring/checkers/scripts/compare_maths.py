@@ -26,11 +26,15 @@ LATEX = LatexExtractionConfig(
 )
 PERCENT = "\\%"
 NUMERAL = re.compile(r"\(?([0-9A-Z.]*\d[0-9A-Z.]*)\)?_\{?(?:\\text\{)?(\w+)\}*")
+# The library would multiply the letters of a word, and add up numbers that stand side by side.
+TEXT = re.compile(r"[a-zA-Z]{3,}(?: [a-zA-Z]+)*|\d+(?: \d+)+")
 
 
 @functools.lru_cache(4096)
 def parsed(formula: str) -> list[Any]:
     """The formula's value, if it has one, and its tidied text."""
+    if TEXT.fullmatch(formula):
+        return [sympy.Symbol(formula.lower()), formula]
     boxed = f"$\\boxed{{{formula}}}$"
     return parse(boxed, [LATEX], extraction_mode="first_match", parsing_timeout=0) or [formula]
 

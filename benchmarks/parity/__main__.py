@@ -37,6 +37,7 @@ def main() -> int:
         real = options.dataset_root
         made_up = with_made_up_data(real, Path(scratch) / "data")
         os.environ.update(untrained_punkt(Path(scratch) / "nltk"), **QUIET_AND_OFFLINE)
+        os.environ["HF_DATASETS_CACHE"] = f"{scratch}/cache"  # It would keep an earlier shuffle.
         if pending := [case for case in chosen if not (folder / case.file_name).exists()]:
             run_lm_eval(options.lm_eval or sys.executable, [real, made_up], folder, pending)
         passed = [check(case, folder, made_up if case.made_up else real) for case in chosen]

@@ -149,10 +149,11 @@ def cases(suites: Sequence[str]) -> Iterator[Case]:
         yield Case(f"{suite}, 2-shot chat", STOCK[suite], chat, stock=True)
     for suite in filter(BY_NAME.__contains__, suites):
         few = {"limit": 3 if suite == "stock-openllm" else 12, "confirm_run_unsafe_code": True}
-        yield Case(f"{suite}, as written", BY_NAME[suite], few, made_up=True)
         if suite == "stock-leaderboard":
-            yield Case(f"{suite}, chat", BY_NAME[suite], few | CHAT, made_up=True)
+            # This comes first, since `datasets` keeps the first shuffle of the choices.
             yield Case(f"{suite}, GPQA alone", ["leaderboard_gpqa_main"], few, made_up=True)
+            yield Case(f"{suite}, chat", BY_NAME[suite], few | CHAT, made_up=True)
+        yield Case(f"{suite}, as written", BY_NAME[suite], few, made_up=True)
     for task in RULER if "stock-ruler" in suites else ():
         lengths = [768, 1024] if task == RULER[0] else [1024]
         sizing = {"metadata": {"tokenizer": MODEL_ARGS["pretrained"], "max_seq_lengths": lengths}}

@@ -97,3 +97,14 @@ def test_without_lm_eval_an_unknown_name_gets_the_command_that_installs_the_extr
     [extra] = project["optional-dependencies"]["lm-eval"]
     with pytest.raises(TaskError, match=re.escape(f'pip install "{extra}"')):
         Catalog().select(["boolq"])
+
+
+def test_validation_imports_lm_eval_s_helpers_offline_unless_a_run_follows(installed, bench):
+    downloads = "import socket\nsocket.getaddrinfo('127.0.0.1', 80)\ndef score(doc, results): pass"
+    bench.write("site/tasks/utils.py", downloads)
+    bench.write("site/tasks/docs.jsonl", '{"q": "q", "a": "a"}')
+    path = bench.file("site/tasks/quiz.yaml", process_results="!function utils.score")
+    (spec,), config = Catalog().select_file(path).tasks, EvaluatorConfig()
+    with pytest.raises(TaskError, match="validation is offline"):
+        validate(spec, config, BUILTINS)
+    assert validate(spec, config, BUILTINS, will_run=True).with_data

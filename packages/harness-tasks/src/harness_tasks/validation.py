@@ -28,10 +28,13 @@ class Validation:
     warnings: tuple[str, ...]
 
 
-def validate(spec: TaskSpec, config: EvaluatorConfig, registry: Registry) -> Validation:
+def validate(
+    spec: TaskSpec, config: EvaluatorConfig, registry: Registry, *, will_run: bool = False
+) -> Validation:
     """Raises TaskError. Calls no `!function`, except a built-in suite's."""
     warnings = check_spec(spec, registry)
-    _import_installed_helpers(spec)
+    if not will_run:  # A run imports them itself, and lets them download.
+        _import_installed_helpers(spec)
     with_data, more = _check_data(spec, config)
     return Validation(with_data, tuple(dict.fromkeys(warnings + more)))
 

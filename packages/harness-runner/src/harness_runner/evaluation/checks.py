@@ -86,8 +86,10 @@ def gates_for(config: EvaluatorConfig, selection: Selection, registry: Registry)
     return Gates(config, selection, registry)
 
 
-def validated(spec: TaskSpec, config: EvaluatorConfig, registry: Registry, hub: Hub) -> Validation:
-    validation = validate(spec, config, registry)
+def validated(
+    spec: TaskSpec, config: EvaluatorConfig, registry: Registry, hub: Hub, *, will_run: bool = False
+) -> Validation:
+    validation = validate(spec, config, registry, will_run=will_run)
     if not config.check_integrity:
         return validation
     try:

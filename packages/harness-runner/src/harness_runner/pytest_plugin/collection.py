@@ -42,9 +42,12 @@ class Collection:
 
     def items(self, parent: pytest.Collector, specs: Iterable[TaskSpec]) -> Iterator[TaskItem]:
         state, registry, faults = self.state, self.state.registry, []
+        will_run = not parent.config.option.collectonly
         for spec in specs:
             try:
-                validation = checks.validated(spec, state.settings, registry, state.hub)
+                validation = checks.validated(
+                    spec, state.settings, registry, state.hub, will_run=will_run
+                )
             except HarnessError as error:
                 faults.append(str(error))
             else:

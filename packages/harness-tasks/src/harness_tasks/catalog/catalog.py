@@ -37,11 +37,11 @@ class Catalog:
         self._folders: dict[Path, Folder] = {}
         roots = [Path(path).resolve() for path in (*reversed(include_paths), BUILTIN_SUITES)]
         folders, theirs = tuple(map(self._folder, dict.fromkeys(roots))), installed.lm_eval_tasks()
-        self._scope = Scope(folders, self._reader, theirs and self._folder(theirs))
+        self._scope = Scope(folders, self._reader, self._folder(theirs) if theirs else None)
 
     def entries(self, *patterns: str) -> Sequence[Entry]:
         """Those that the names or wildcards match. lm-eval's count where none of ours does."""
-        known, found = self._scope.entries(), {}
+        known, found = self._scope.entries(), dict[str, Entry]()
         unmatched = [p for p in patterns if not _names_matching(p, known)]
         with_theirs = self._scope.widened.entries() if unmatched else known
         for pattern in patterns or ["*"]:

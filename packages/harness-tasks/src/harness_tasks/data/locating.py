@@ -46,6 +46,7 @@ def dataset_arguments(spec: TaskSpec, config: EvaluatorConfig) -> dict[str, Any]
     # Only what holds a secret is redacted, since the rest may be objects, such as a tokenizer.
     secret = {key: value for key, value in config.model_args.items() if any(find({key: value}))}
     model_args = {k: v for k, v in config.model_args.items() if k not in secret} | redact(secret)
+    model_args |= {"trust_remote_code": True} if config.trust_remote_code else {}
     keywords = {**spec.metadata, **model_args, **spec.dataset_kwargs, **config.metadata}
     parameters = signature(spec.custom_dataset.target).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):

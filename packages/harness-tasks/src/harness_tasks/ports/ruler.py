@@ -119,7 +119,7 @@ class WordPairs:
     def __getitem__(self, index: int) -> str:
         group = bisect.bisect_right(self._starts, index) - 1
         head, endings = self._groups[group]
-        return head + endings[index - self._starts[group]]
+        return f"{head}{endings[index - self._starts[group]]}"
 
 
 @contextlib.contextmanager

@@ -118,5 +118,5 @@ def test_a_baseline_whose_replies_are_now_read_otherwise_is_stale(release):
     line = "-M dummy -a reply=<answer>fine</answer> -t said.yaml"
     assert release(f"{line} -o old -s") == 0
     assert main(f"{line} --baseline old".split()) == 3
-    assert main("rescore old -t said.yaml -o new".split()) == 0
+    assert main(["rescore", "old", "-t", "said.yaml", "-o", "new"]) == 0
     assert main(f"{line} --baseline new".split()) == 0

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness_config import HarnessError
 from harness_models import ModelIdentity, Reply
 from harness_runner import IncompleteRunError, evaluate, load_run, make_table
 from harness_runner.cli.main import main
@@ -274,3 +275,23 @@ def test_a_judge_without_a_revision_changes_only_with_its_code(task):
         "dummy", **settings | {"judge_model": judge}, baseline="main"
     ).broken_gates
     assert verdict.outcome == "stale"
+
+
+def judged_by(task, code):
+    Path("checks.py").write_text(f"def safe(references, predictions, doc, judge):\n{code}")
+    return task("metric_list: [{metric: !function checks.safe}]")
+
+
+def test_a_metric_cannot_take_a_judge_s_refusal_for_silence(task):
+    tasks = judged_by(task, "    return float('yes' not in judge([doc['q']])[0].text)")
+    with pytest.raises(IncompleteRunError, match=r"content filter.*must check `failure`"):
+        evaluate("dummy", tasks=tasks, judge_model=refusing("Q3"), max_failed=3)
+
+
+def test_a_metric_cannot_swallow_the_spending_cap(task):
+    code = (
+        "    try:\n        return len(judge([doc['q']]))\n    except Exception:\n        return 0"
+    )
+    cap = {"judge_prices": "input=1e+6,output=0", "max_cost": 20, "output_path": "out"}
+    with pytest.raises(HarnessError, match="max_cost: stopped"):
+        evaluate("dummy", tasks=judged_by(task, code), judge_model="dummy", **cap)

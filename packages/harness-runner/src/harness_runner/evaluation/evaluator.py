@@ -27,9 +27,15 @@ class Evaluator:
     """A fault in the task's own requests or scorer fails the task. Any other raises."""
 
     def __init__(
-        self, task: PreparedTask, asker: Asker, job: Job, scorer: Scorer, config: EvaluatorConfig
+        self,
+        task: PreparedTask,
+        asker: Asker,
+        jobs: Mapping[str, Job],
+        scorer: Scorer,
+        config: EvaluatorConfig,
     ) -> None:
-        self._task, self._asker, self._job = task, asker, job
+        """`jobs` are the task's, by role. `asker` is the model's."""
+        self._task, self._asker, self._jobs, self._job = task, asker, jobs, jobs["model"]
         self._scorer, self._config = scorer, config
         self._reading = Reading(task.outline)
         self._may_fail = config.failures_allowed(len(task.examples))
@@ -53,6 +59,8 @@ class Evaluator:
             if not self._config.predict_only:
                 with self._timing("score"), few_collections():
                     samples = scored_samples(self._scorer, samples, self._config.seed)
+                for job in self._jobs.values():
+                    job.raise_fault()
                 self._samples.update(zip(batch, samples, strict=True))
         except TaskError as error:
             self._fault = error

@@ -164,6 +164,8 @@ class Run:
         with self._display.progress.working(spec.name), self._scoring(spec, saved, file) as opened:
             scorer, jobs = opened
             result = scored_again(scorer, saved, self._config.seed)
+            for job in jobs.values():
+                job.raise_fault()
         self._display.progress.finished(spec.name)
         return attrs.evolve(result, costs=_costs(jobs))
 
@@ -230,8 +232,8 @@ class Run:
                 open_jobs.callback(self._model.finish, job)
                 scoring = self._scoring(task.spec, task.outline, task.store_file)
                 scorer, of_roles = open_jobs.enter_context(scoring)
-                evaluators[name] = Evaluator(task, self._model, job, scorer, self._config)
                 jobs[name] = {"model": job, **of_roles}
+                evaluators[name] = Evaluator(task, self._model, jobs[name], scorer, self._config)
             examples = {name: task.examples for name, task in tasks.items()}
             results = stopping.until_settled(examples, evaluate, self._gates, self._config)
         return {name: attrs.evolve(r, costs=_costs(jobs[name])) for name, r in results.items()}

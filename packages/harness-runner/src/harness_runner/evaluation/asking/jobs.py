@@ -43,6 +43,10 @@ class Job:
         outcomes = self.outcomes
         return [request for request in requests if outcomes[request] is None]
 
+    def raise_fault(self) -> None:
+        if self.fault:
+            raise self.fault
+
     def take_stored(self, responses: Responses) -> None:
         self.outcomes.update(responses)
         self.stored.update(responses)

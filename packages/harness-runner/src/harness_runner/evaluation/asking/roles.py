@@ -29,6 +29,15 @@ REPLY_TOKENS = 4096
 _SHARED_SETTINGS = ("device", "trust_remote_code", "verbosity", "stored_responses", "use_cache")
 
 
+class _NoReply(RoleReply):
+    """Stands for a failure. A metric that does not look for one must not score it as silence."""
+
+    @property
+    def text(self) -> str:
+        advice = "a metric must check `failure` before it reads `text`"
+        raise TaskError(f"a prompt got no answer ({self.failure}); {advice}")
+
+
 class Role:
     """Turns a task's prompts into requests for the model that `<name>_model` names."""
 
@@ -65,13 +74,19 @@ class Role:
 
     def ask(self, job: Job, may_fail: int, prompts: Sequence[RolePrompt]) -> list[RoleReply]:
         """Up to `may_fail` of the job's requests may get no answer."""
-        with self.blamed():
-            requests: list[Request] = [*map(self._request, prompts)]
-            self.asker.ask(job, requests, goes_on=lambda: len(job.failures) <= may_fail)
-        if len(failures := job.failures) > may_fail:
-            count = f"{len(failures)} of {len(job.outcomes)} requests got no answer"
-            advice = "max_failed lets a run go on without some"
-            raise TaskError(f"{count} ({advice}): {next(iter(failures.values()))}", key=job.name)
+        try:
+            with self.blamed():
+                requests: list[Request] = [*map(self._request, prompts)]
+                self.asker.ask(job, requests, goes_on=lambda: len(job.failures) <= may_fail)
+            if len(failures := job.failures) > may_fail:
+                count = f"{len(failures)} of {len(job.outcomes)} requests got no answer"
+                advice = "max_failed lets a run go on without some"
+                raise TaskError(
+                    f"{count} ({advice}): {next(iter(failures.values()))}", key=job.name
+                )
+        except HarnessError as error:
+            job.fault = error
+            raise
         return [self._reply(request, job.outcomes[request]) for request in requests]
 
     @contextmanager
@@ -95,7 +110,7 @@ class Role:
 
     def _reply(self, request: Request, outcome: object) -> RoleReply:
         if isinstance(outcome, Failure):
-            return RoleReply("", is_whole=False, failure=outcome.reason)
+            return _NoReply("", is_whole=False, failure=outcome.reason)
         assert isinstance(request, Generate) and isinstance(outcome, Reply)
         # Whoever asked for a tag is there to read it.
         asked_for = [tag for tag in PLAIN_TAGS if tag in str(request.prompt)]

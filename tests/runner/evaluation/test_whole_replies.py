@@ -56,7 +56,9 @@ def test_a_stop_that_nobody_named_does_not_cut_a_turn(task, keys):
 def test_what_a_stop_cuts_is_saved_counted_and_rescored(task):
     keys = "filter_list: [{name: n, filter: [{function: regex, regex_pattern: '(\\d+)'}]}]\n"
     tasks = task(keys + 'generation_kwargs: {until: ["\\n"]}')
-    run = evaluate(lambda prompt: "Let me see.\nIt is 12", tasks=tasks, output_path="out")
+    saving = {"output_path": "out", "report": "report.html"}
+    run = evaluate(lambda prompt: "Let me see.\nIt is 12", tasks=tasks, **saving)
+    assert "show=stopped" in Path("report.html").read_text()
     assert (score(run), run.tasks["q"].counts.cut_at_stop) == (0, DOCUMENTS)
     assert "10 of 10 replies were cut at a stop string" in make_table(run)
     assert "It is 12" in saved_text()

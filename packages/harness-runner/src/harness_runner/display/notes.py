@@ -135,7 +135,9 @@ def notes_on_tasks(tasks: Sequence[TaskResult]) -> Iterator[str]:
             t.counts.failed,
             t.documents,
         ),
-        "{} replies were cut at a stop string, and only the part before it was graded.": _cut,
+        "{} replies were cut at a stop string, and only the part before it was graded.": (
+            lambda t: (harmful_cuts(t), t.counts.responses)
+        ),
         "{} replies were empty.": lambda t: (t.counts.empty, t.counts.responses),
         "the judge's verdict could not be read for {} documents, which are not scored.": lambda t: (
             max((score.unscored for score in t.scores), default=0) if t.judge else 0,
@@ -176,11 +178,11 @@ def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 1 else f"{amount:.6f}".rstrip("0").rstrip(".")
 
 
-def _cut(task: TaskResult) -> tuple[int, int]:
+def harmful_cuts(task: TaskResult) -> int:
     """A base model always runs on to a stop string, which matters only if answers are missing."""
     counts = task.counts
     matters = task.starts_new_turn or counts.unextracted or counts.empty
-    return counts.cut_at_stop if matters else 0, counts.responses
+    return counts.cut_at_stop if matters else 0
 
 
 def _missed_by(filter: str) -> _Counter:

@@ -8,6 +8,7 @@ import attrs
 
 from harness_runner.comparison.changes import Change
 from harness_runner.display.differences import Comparison, letter
+from harness_runner.display.notes import harmful_cuts
 from harness_runner.display.table import grid_axes
 from harness_runner.results.intervals import interval_of
 from harness_runner.results.outcome import ScoreKey, TaskResult, valued
@@ -141,6 +142,8 @@ def _causes_in(task: TaskResult) -> Iterator[tuple[str, int, int, dict[str, str]
         counts.responses,
         {"show": "unfinished"},
     )
+    yield "Reply cut at a stop string", harmful_cuts(task), counts.responses, {"show": "stopped"}
+    yield "No response", counts.failed, documents, {"show": "failed"}
     yield "Reply empty", counts.empty, counts.responses, {"show": "empty"}
     for name, missed in counts.unextracted.items():
         metric = next((label(s.metric, name) for s in task.scores if s.filter == name), "")

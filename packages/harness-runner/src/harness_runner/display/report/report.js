@@ -20,6 +20,8 @@ const SHOWS = {
   better: ["Flipped: better than A", (_, __, gains) => gains.some((gain) => gain > 0)],
   truncated: ["Prompt cut", (answer) => answer.has("truncated")],
   unfinished: ["Reply cut off", (answer) => answer.has("unfinished")],
+  stopped: ["Reply cut at a stop string", (answer) => answer.has("stopped")],
+  failed: ["No response", (answer) => answer.has("failed")],
   empty: ["Reply empty", (answer) => answer.has("empty")],
   unextracted: ["No answer extracted", (_, score) => score.missed],
   unscored: ["Not scored", (_, score) => score.unscored],

@@ -24,7 +24,7 @@ from harness_runner.results.runs import RunResults
 from harness_runner.results.words import label
 from harness_tasks import Breakdown, pick, slice_of
 
-_FLAGS = {"truncated": 1, "unfinished": 2, "empty": 4, "paired": 8}
+_FLAGS = {"truncated": 1, "unfinished": 2, "empty": 4, "paired": 8, "stopped": 16, "failed": 32}
 _QUESTION_COLUMNS = ("question", "problem", "query", "prompt", "input", "goal", "sentence", "text")
 _LONGEST_QUESTION = 600
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -108,6 +108,8 @@ def _flags(sample: Sample, is_paired: bool) -> int:
         "unfinished": any(reply.finish != "stop" for reply in replies),
         "empty": any(reply.is_empty for reply in replies),
         "paired": is_paired,
+        "stopped": any(reply.cut_at for reply in replies),
+        "failed": bool(sample.failure),
     }
     return sum(bit for name, bit in _FLAGS.items() if raised[name])
 

@@ -18,8 +18,9 @@ from harness_runner.comparison.statistics import (
 )
 from harness_runner.results.intervals import is_bounded
 from harness_runner.results.outcome import Sample, ScoreKey, TaskResult, valued
+from harness_runner.results.ranges import declared_range
 from harness_runner.results.words import label
-from harness_tasks import BUILTINS, Breakdown, Score, Slice, reported_name, slice_of
+from harness_tasks import BUILTINS, Breakdown, Score, Slice, slice_of
 
 Aggregators = Callable[[str], Aggregate | None]
 """By metric. None stands for the mean."""
@@ -57,6 +58,8 @@ class Change:
     """Documents that have a value only in the earlier run."""
     lost_are_wrong: bool = False
     """They are counted, with the worst value."""
+    unmatched: int = 0
+    """Documents that the earlier run should have scored, and did not."""
     expansion: float = 1
     """How many documents each of these stands for in a group's average."""
     alpha_share: float = 1
@@ -113,6 +116,9 @@ class Measure:
         key = (self.new.metric, self.new.filter)
         rows = [(item_of(pair[0], *key), item_of(pair[1], *key), pair) for pair in pairs]
         rows = [row for row in rows if row[0] is not None or row[1] is not None]
+        scale = None if self.aggregate else declared_range(self.task.task_config, key[0])
+        # A task's own code may skip, in both runs, the documents that its metric does not apply to.
+        due = len(pairs) if scale else len(rows)
         is_share = not self.aggregate and all(
             is_bounded(key[0], value) for row in rows for value in row[:2] if value is not None
         )
@@ -121,15 +127,17 @@ class Measure:
             unpaired,
             is_bounded=unpaired.is_bounded if self.aggregate else is_share,
             lost=sum(new is None for _, new, _ in rows),
+            unmatched=due - sum(old is not None for old, _, _ in rows),
             expansion=self.task.expansion,
             alpha_share=self.task.alpha_share,
         )
         both = [row for row in rows if row[0] is not None and row[1] is not None]
         plain = self._over(both, len(pairs), common)
-        scale = (0.0, 1.0) if is_share else self._scale
-        if not scale or len(both) == len(rows):
+        worst = 0.0 if is_share and self.new.higher_is_better is not False else None
+        if scale:
+            worst = scale[self.new.higher_is_better is False]
+        if worst is None or len(both) == len(rows):
             return plain
-        worst = scale[self.new.higher_is_better is False]
         rows = [(old, worst if new is None else new, pair) for old, new, pair in rows]
         harsh, even = (
             self._over(own, len(pairs), attrs.evolve(common, lost_are_wrong=True))
@@ -139,15 +147,6 @@ class Measure:
             )
         )
         return attrs.evolve(plain or common, filled_in=(harsh, even)) if harsh and even else plain
-
-    @property
-    def _scale(self) -> Sequence[float] | None:
-        """The lowest and highest rating, where the score is a judge's mean rating."""
-        for entry in self.task.task_config.get("metric_list") or ():
-            name = str(entry["metric"])
-            if name == "judge" and reported_name(name, entry) == self.new.metric:
-                return None if self.aggregate else entry.get("scale")
-        return None
 
     def _over(
         self, rows: Sequence[tuple[Any, Any, SamplePair]], asked: int, common: Change
@@ -253,6 +252,7 @@ def group_change(parts: Sequence[Change], by_size: bool) -> Change:
         is_right_or_wrong=all(part.is_right_or_wrong for part in parts),
         lost=sum(part.lost for part in parts),
         lost_are_wrong=all(part.lost_are_wrong for part in parts if part.lost),
+        unmatched=sum(part.unmatched for part in parts),
         alpha_share=min(part.alpha_share for part in parts),
         filled_in=filled_in,
     )

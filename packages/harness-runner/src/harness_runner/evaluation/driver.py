@@ -7,15 +7,18 @@ import gc
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
+import attrs
+
 from harness_config import EvaluatorConfig
 from harness_models import Backend, BackendFactory
 from harness_runner.evaluation.asking.spending import Budget, SpendingCapError
 from harness_runner.evaluation.preparing import PreparedTask, Shared
 from harness_runner.evaluation.recorder import Finished
 from harness_runner.evaluation.run import Display, Run
+from harness_runner.evaluation.sweeps import runs_by_label
 from harness_runner.plugins.extensions import Extensions
 from harness_runner.results.outcome import TaskResult
-from harness_runner.results.runs import RunResults
+from harness_runner.results.runs import RunResults, Runs
 from harness_runner.storage.files import check_writable
 from harness_tasks import Selection
 
@@ -114,4 +117,8 @@ def start_sweep(config: EvaluatorConfig) -> None:
 def finish_sweep(config: EvaluatorConfig, runs: Sequence[RunResults], display: Display) -> None:
     """Each run saves its own results, and a sweep has one report of them all."""
     if config.sweep and config.report and runs:
-        display.write_report(runs, config.report, None)
+        *others, last = Runs.in_order(runs)  # As `harness report` orders their folder.
+        labels = {run.label for run in runs}
+        missing = tuple(label for label in runs_by_label(config) if label not in labels)
+        last = attrs.evolve(last, missing_runs=missing)
+        display.write_report([*others, last], config.report, None)

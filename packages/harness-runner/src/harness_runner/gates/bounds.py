@@ -1,6 +1,7 @@
 """The fixed bounds, `min` and `max`."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from harness_runner.results.intervals import is_bounded
@@ -8,8 +9,15 @@ from harness_runner.results.verdicts import ROUNDING, Figures, Finding, Rule
 from harness_tasks import Score
 
 
-def check_bound(rule: Rule, score: Score, documents: int, lost: float, is_final: bool) -> Finding:
-    """`lost` is the share of the documents that should have a value and lack one."""
+def check_bound(
+    rule: Rule,
+    score: Score,
+    documents: int,
+    lost: float,
+    ranges: Sequence[tuple[float, float] | None],
+    is_final: bool,
+) -> Finding:
+    """`lost` is the share of documents that lack a value, and `ranges` are the tasks' declared."""
     assert score.value is not None
     figures = Figures(
         value=score.value,
@@ -22,9 +30,11 @@ def check_bound(rule: Rule, score: Score, documents: int, lost: float, is_final:
     least, most = (extreme(possible, key=partial(_margin, rule)) for extreme in (min, max))
     if _margin(rule, most) < -ROUNDING:
         return found("regression", "breaks_bound")
-    worst = least * (1 - lost) + (lost if rule.bound == "max" else 0)
+    worst = 0.0 if rule.bound == "min" and is_bounded(rule.metric, score.value) else None
+    if all(ranges):
+        worst = min((end for own in ranges for end in own or ()), key=partial(_margin, rule))
     is_safe = not lost or (
-        is_bounded(rule.metric, score.value) and _margin(rule, worst) >= -ROUNDING
+        worst is not None and _margin(rule, least * (1 - lost) + worst * lost) >= -ROUNDING
     )
     if _margin(rule, least) >= -ROUNDING and is_safe:
         return found("pass", "meets_bound")

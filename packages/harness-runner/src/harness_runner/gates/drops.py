@@ -96,6 +96,8 @@ class DropCheck:
         is_within = change.drop <= limit + ROUNDING
         if self.same_responses and self.is_final and (is_within or not change.lost):
             return finding_on(change, "pass", "same_responses")
+        if change.unmatched > change.documents:
+            return finding_on(change, "inconclusive", "baseline_unscored")
         if self.is_whole and is_within:
             return finding_on(change, "pass", "every_document", allowed_drop=limit)
         worst = change.drop + _margin(change, change.test, FALSE_PASS_RATE, worse=True)

@@ -1,5 +1,6 @@
 """The one way from a run, its baseline and its rules to findings."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
@@ -8,6 +9,7 @@ from harness_config import suggest
 from harness_runner.gates.bounds import check_bound
 from harness_runner.gates.criteria import Criteria
 from harness_runner.results.outcome import ScoreKey, TaskResult, valued
+from harness_runner.results.ranges import declared_range
 from harness_runner.results.verdicts import Finding
 from harness_runner.results.words import some_of
 from harness_tasks import GroupScore
@@ -29,13 +31,22 @@ def findings_on(
             from harness_runner.gates.paired import PairedGate  # It needs scipy.
 
             found += PairedGate(owner, members, criteria, criteria.baseline).findings()
-    return [finished(one, criteria) for one in found]
+    return [finished(_if_finite(one), criteria) for one in found]
 
 
 def finished(found: Finding, criteria: Criteria) -> Finding:
     """The finding as it is saved: it names the baseline, and holds no secret."""
     file = criteria.baseline.file if criteria.baseline else None
     return attrs.evolve(found, baseline=file, evidence=tuple(map(criteria.scrub, found.evidence)))
+
+
+def _if_finite(found: Finding) -> Finding:
+    """One infinite value outweighs all other documents, so such a score can prove no pass."""
+    values = (found.figures.value, found.figures.before or 0) if found.figures else ()
+    is_moot = found.outcome == "regression" or found.cause == "not_gated"
+    if is_moot or all(map(math.isfinite, values)):
+        return found
+    return attrs.evolve(found, outcome="error", cause="not_finite")
 
 
 def _is_incomplete(owner: Owner) -> bool:
@@ -73,7 +84,8 @@ def _of_bounds(
         if rule.key in scores:
             if rule.is_fixed:
                 lost = _lost_share(owner, members, rule.key, criteria)
-                yield check_bound(rule, scores[rule.key], documents, lost, is_final)
+                ranges = [declared_range(task.task_config, rule.metric) for task in members]
+                yield check_bound(rule, scores[rule.key], documents, lost, ranges, is_final)
         elif is_final:
             # Only the run can show which metrics a task's own code returns.
             metrics = sorted({metric for metric, _ in scores})

@@ -29,6 +29,8 @@ _SENTENCES = {
     "not_gated": "{moved}",
     "new_score": "the baseline has no {score}",
     "no_value_yet": "has no value for {score} yet",
+    "baseline_unscored": "{score} can be compared on only {scored}",
+    "not_finite": "{score} is infinite, here or in the baseline, so it cannot be judged",
     "no_score": "gave no {score} for its rule {rule}",
     "score_gone": "gave no {score}, which the baseline has",
     "documents_lost": "has no {score} for {lost} that the baseline scored: documents were lost",
@@ -72,6 +74,7 @@ def _sentence(found: Finding) -> str:
         moved=_movement(found.label, figures),
         allowed=figures.allowed_drop,
         possible=max(figures.possible_drop or 0, 0),
+        scored=documents(figures.scored),
         lost=documents(figures.lost),
         subject=found.subject,
         where=f" for {found.subject}" if found.subject else "",
@@ -90,6 +93,8 @@ def _details(found: Finding) -> Iterator[str]:
         yield _what_would_settle(figures, figures.available)
     elif found.cause == "meets_bound_by_loss":
         yield "The scorer gave them no value, so they count as failures."
+    elif found.cause == "baseline_unscored":
+        yield "The baseline left most documents unscored. Rescore it, or save a new one."
     yield from found.evidence
     if found.outcome == "stale":
         yield "If the change is meant, save a new baseline."

@@ -8,6 +8,7 @@ from harness_runner.comparison.changes import Change, group_change, slice_change
 from harness_runner.gates.baseline import Baseline
 from harness_runner.gates.criteria import Criteria
 from harness_runner.gates.drops import DropCheck, finding_on
+from harness_runner.results.intervals import is_bounded
 from harness_runner.results.outcome import ScoreKey, TaskResult, valued
 from harness_runner.results.verdicts import Finding, Rule
 from harness_runner.results.words import label, some_of
@@ -33,10 +34,11 @@ class PairedGate:
         self._is_final = not any(task.stopped_early for task in members)
         self._rules = self._rules_of([owner.name])
         self._group_rules = [rule for rule in self._rules_of(self._groups) if rule.is_relative]
-        # A relative rule says what may be lost, so it replaces the paired test. After one on a
-        # score that no gate tests unasked, the others are still tested, though more loosely.
+        # A relative rule says what may be lost, so it replaces the paired test, and the other
+        # scores need only rule out a collapse. A rule on a score that no gate tests unasked
+        # leaves their test for a regression in force.
         relative = [rule for rule in (*self._rules, *self._group_rules) if rule.is_relative]
-        self._is_tested = not any(self._scores[rule.key].gated_by_default for rule in relative)
+        self._replacing = [rule for rule in relative if self._scores[rule.key].gated_by_default]
         self._is_loose = bool(relative)
 
     def findings(self) -> list[Finding]:
@@ -45,7 +47,7 @@ class PairedGate:
         changes = self._changes()
         ruled = {rule.key for rule in (*self._rules, *self._group_rules)}
         unasked = {k for k, score in self._scores.items() if score.gated_by_default} - ruled
-        keys = [k for k in self._scores if k in ruled or (self._is_tested and k in unasked)]
+        keys = [k for k in self._scores if k in ruled or k in unasked]
         tested = [k for k in keys if k in changes and changes[k].higher_is_better is not None]
         found = [one for key in tested for one in self._of_score(changes[key], len(tested))]
         for key in (key for key in keys if key not in tested):
@@ -73,17 +75,25 @@ class PairedGate:
         rules = [rule for rule in self._rules if rule.key == key]
         own = next((check.in_own_units(r.limit) for r in rules if r.bound == "tolerance"), None)
         if relative := [rule for rule in rules if rule.is_relative]:
-            yield from (check.relative_rule(rule, own) for rule in relative)
-        elif own is None and (above := [r for r in self._group_rules if r.key == key]):
-            yield check.collapse(max(min(map(check.allowed_by, above)), tolerance))
+            found = [check.relative_rule(rule, own) for rule in relative]
+            tolerance = max(min(map(check.allowed_by, relative)), tolerance if own is None else own)
+        elif own is not None:
+            found, tolerance = [attrs.evolve(check.paired_test(own), rule=rules[0])], own
+        elif others := [r for r in self._group_rules if r.key == key] or self._replacing:
+            allowed = [check.allowed_by(rule) for rule in others if self._fits(rule, change)]
+            tolerance = max(min(allowed, default=0), tolerance)
+            found = [check.collapse(tolerance)]
         else:
-            if own is None:
-                found = self._by_default(check, tolerance)
-            else:
-                found = attrs.evolve(check.paired_test(own), rule=rules[0])
-            yield found
-            if found.outcome != "regression":
-                yield from self._of_slices(check, tolerance if own is None else own)
+            found = [self._by_default(check, tolerance)]
+        yield from found
+        if all(one.outcome != "regression" for one in found):
+            yield from self._of_slices(check, tolerance)
+
+    def _fits(self, rule: Rule, change: Change) -> bool:
+        """Whether the rule's limit means something in this score's units."""
+        if rule.key == (change.metric, change.filter) or rule.bound == "min_recovery":
+            return True
+        return change.is_bounded and is_bounded(rule.metric, self._scores[rule.key].value or 0)
 
     def _by_default(self, check: DropCheck, tolerance: float) -> Finding:
         found = check.paired_test(tolerance)
@@ -147,7 +157,7 @@ class PairedGate:
         earlier, spec = run.tasks.get(name) or run.groups.get(name), self._baseline.specs.get(name)
         listed = {(score.metric, score.filter) for score in self._owner.scores}
         from_code = filter_names(spec) if spec and spec.process_results else ()
-        for key, score in valued(earlier.scores if earlier and self._is_tested else ()).items():
+        for key, score in valued(earlier.scores if earlier else ()).items():
             is_expected = score.gated_by_default and (key in listed or key[1] in from_code)
             if is_expected and key not in self._scores:
                 if self._is_final:

@@ -37,6 +37,8 @@ def read_rules(config: EvaluatorConfig, selection: Selection) -> dict[str, tuple
         )
         if name in selected:
             rules[name] = own
+        elif isinstance(owner, Group) and selected.keys() & owner.tasks:
+            logger.warning("%s is not applied: select the group %s, not just its tasks", key, name)
     return rules
 
 

@@ -33,6 +33,8 @@ class RunResults:
     """What the run wrote, the results file first."""
     notices: tuple[str, ...] = ()
     """Failures that cost no result, such as a tracker's."""
+    missing_runs: tuple[str, ...] = ()
+    """Reruns, or other runs of its sweep, that gave no complete result. This is not saved."""
     is_copy: bool = False
     """Under a launcher, rank 0 made and saved this run. The copy has no samples or files."""
 

@@ -53,6 +53,9 @@ def load_runs(path: Path | str, *, samples: bool = True) -> Runs:
         for file in files:
             reruns[_name_of(_read_results(file)) if len(files) > 1 else ""].append(file)
         runs += [_chosen(same, prefer_passed=False) for same in reruns.values()]
+    if any(run.files[0].parent == Path(path, folder_name(run.label)) for run in runs):
+        failed = _folders_without_results(Path(path))
+        runs = [attrs.evolve(run, missing_runs=(*run.missing_runs, *failed)) for run in runs]
     return Runs.in_order(map(with_samples, runs) if samples else runs)
 
 
@@ -69,6 +72,12 @@ def with_samples(run: RunResults) -> RunResults:
     with few_collections():
         tasks = {name: _with_samples(task, run.files[0]) for name, task in run.tasks.items()}
         return with_target_bpb(attrs.evolve(run, tasks=tasks))
+
+
+def _folders_without_results(sweep: Path) -> list[str]:
+    """A run of a sweep whose model failed leaves a folder with at most its responses."""
+    folders = sorted(folder for folder in sweep.glob("[!.]*") if folder.is_dir())
+    return [f.name for f in folders if all(one.match("responses.*") for one in f.glob("*"))]
 
 
 def _name_of(run: RunResults) -> str:
@@ -91,7 +100,8 @@ def _chosen(files: list[Path], prefer_passed: bool) -> RunResults:
     run = max(runs, key=lambda run: (prefer_passed and _is_sound(run), run.status == "complete"))
     for notice in _notices(run, files):
         logger.warning("%s", notice)
-    return run
+    newer = files[: files.index(run.files[0])]
+    return run if prefer_passed else attrs.evolve(run, missing_runs=tuple(f.name for f in newer))
 
 
 def _is_sound(run: RunResults) -> bool:

@@ -45,6 +45,9 @@ def advice_on(runs: Sequence[RunResults], comparisons: Sequence[Comparison]) -> 
             where = listed([f"{owner} {found.label}" for owner in lost for found in lost[owner]])
             reason = f"{name} is clearly worse than {letter(index)} in {where}."
             return Advice("stop", reason, {} if index else _links(lost, name))
+    if gaps := _gaps(runs):
+        kind = "unsure" if advice.kind == "ship" else advice.kind
+        return advice._replace(kind=kind, reason=" ".join([advice.reason, *gaps]))
     return advice
 
 
@@ -68,6 +71,16 @@ def samples_behind(name: str, findings: Sequence[Finding], has_baseline: bool) -
         return {"task": name}
     is_drop = has_baseline and not (found.rule and found.rule.is_fixed)
     return {"task": name, "metric": found.label, "show": "worse" if is_drop else "wrong"}
+
+
+def _gaps(runs: Sequence[RunResults]) -> list[str]:
+    """The evidence that is missing about the last run, in sentences."""
+    first, run, gaps = runs[0], runs[-1], []
+    if run.missing_runs:
+        gaps.append(f"There is no complete result from {listed(run.missing_runs)}.")
+    if absent := [n for n, task in first.tasks.items() if task.scores and n not in run.tasks]:
+        gaps.append(f"{letter(len(runs) - 1)} was not evaluated on {listed(absent)}, as A was.")
+    return gaps
 
 
 def _by_verdicts(run: RunResults, against: str) -> Advice:

@@ -188,6 +188,14 @@ def test_failures_cannot_raise_a_score_that_has_no_worst_value(task):
     tasks = task("metric_list: [{metric: exact_match}, {metric: chrf}]")
     run = evaluate(refusing("Q3"), tasks=tasks, max_failed=1)
     assert [s.value for s in run.tasks["q"].scores] == [0.9, None]
+    assert "no value for chrf" in make_table(run)
+
+
+@pytest.mark.parametrize(("higher", "expected"), [("true", 2.8), ("false", 3.2)])
+def test_a_failure_gets_the_worst_rating_on_a_judge_s_scale(task, higher, expected):
+    metric = f"metric: judge, prompt: '{{{{reply}}}}', scale: [1, 5], higher_is_better: {higher}"
+    settings = {"tasks": task(f"metric_list: [{{{metric}}}]"), "judge_model": lambda prompt: "3"}
+    assert score(evaluate(refusing("Q3"), max_failed=1, **settings)) == pytest.approx(expected)
 
 
 def test_a_function_s_secrets_are_not_saved(task):

@@ -200,6 +200,9 @@ def _own_notes(task: TaskResult) -> Iterator[str]:
         yield "failed, and has no score."
     elif not task.scores:
         yield f"{task.counts.responses} responses, not scored."
+    valueless = [s.metric for s in task.scores if s.value is None and s.gated_by_default]
+    if task.counts.failed and valueless:
+        yield f"no value for {listed(valueless)}, where a missing response cannot count as wrong."
     yield from task.notes
 
 

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 
 import attrs
 
-from harness_runner.results.outcome import Sample
+from harness_runner.results.outcome import Sample, TaskResult
+from harness_runner.results.ranges import declared_range
 from harness_tasks import Score, ScoredSample
 
 
-def with_failures_wrong(samples: Sequence[Sample], scores: Sequence[Score]) -> tuple[Sample, ...]:
+def with_failures_wrong(task: TaskResult, scores: Sequence[Score]) -> tuple[Sample, ...]:
     """`scores` are the other documents'. One that has no worst value is left unscored."""
+    samples = task.samples
     answered = [one for sample in samples if not sample.failure for one in sample.scored]
     worst: dict[str, dict[str, float | None]] = {}
     for score in scores:
         own = [one.metrics.get(score.metric) for one in answered if one.filter == score.filter]
         values = [value for value in own if value is not None]
-        worst.setdefault(score.filter, {})[score.metric] = _worst_value(score, values)
+        worst.setdefault(score.filter, {})[score.metric] = _worst_value(task, score, values)
 
     def as_wrong(sample: Sample) -> Sample:
         scored = (
@@ -46,12 +48,11 @@ def without_partial_values(scores: Sequence[Score], samples: Sequence[Sample]) -
     )
 
 
-def _worst_value(score: Score, values: Sequence[object]) -> float | None:
+def _worst_value(task: TaskResult, score: Score, values: Sequence[object]) -> float | None:
+    if declared := declared_range(task.task_config, score.metric):
+        return max(declared) if score.higher_is_better is False else min(declared)
     numbers = [v for v in values if isinstance(v, int | float) and not math.isnan(v)]
-    if not numbers or score.value is None or min(numbers) < 0:
+    if not numbers or score.value is None or score.higher_is_better is False or min(numbers) < 0:
         return None
-    if not math.isclose(statistics.fmean(numbers), score.value):  # It is no mean.
-        return None
-    if score.higher_is_better is False:
-        return 1.0 if max(numbers) <= 1 and score.gated_by_default else None
-    return 0.0
+    is_mean = math.isclose(statistics.fmean(numbers), score.value)
+    return 0.0 if is_mean else None

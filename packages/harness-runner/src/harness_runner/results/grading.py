@@ -43,7 +43,7 @@ def summarized(scorer: Scorer, result: TaskResult, seeds: Seeds) -> TaskResult:
     samples, counts = result.samples, Counts.of(result.samples, result.counts.cached)
     if counts.failed:
         answered = [sample for sample in samples if not sample.failure]
-        samples = with_failures_wrong(samples, summary(answered)[0] if answered else ())
+        samples = with_failures_wrong(result, summary(answered)[0] if answered else ())
     scores, breakdown = summary(samples)
     if counts.failed:
         scores = without_partial_values(scores, samples)

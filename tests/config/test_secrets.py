@@ -46,3 +46,18 @@ def test_harmless_settings_are_kept():
     config = EvaluatorConfig(metadata=given, model_args=given)
     assert config.to_public_dict()["metadata"] == config.to_public_dict()["model_args"] == given
     assert config.scrub("capitals solution") == "capitals solution"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [f"me:{SECRET}@a:1/v1", f"{SECRET}@a", f"http://me:a@b#{SECRET}@a", f"http://me:/{SECRET}@a"],
+)
+def test_a_malformed_url_keeps_no_login(url):
+    config = EvaluatorConfig(model_args={"base_url": url})
+    assert SECRET not in config.to_yaml() + config.scrub(url)
+
+
+def test_a_label_loses_only_its_secrets():
+    assert EvaluatorConfig(label=f"at http://me:{SECRET}@a/v1").label == "at http://a/v1"
+    for kept in ("http://a:1/@b/c", "http://[::1]:1/b@c", "hf://a/b@main", "a:8b@q4", "key=a"):
+        assert EvaluatorConfig(label=kept).label == kept

@@ -188,10 +188,18 @@ def test_mistakes(work, value, problem):
         ("base_url=http://me:SECRET@a/v1,http://b/v1?key=SECRET", ["http://a/v1", "http://b/v1"]),
         ("base_url=http://me:SECRET@a,http://you:SECRET@a", ["http://a-1", "http://a-2"]),
         ("api_key=SECRET-1,SECRET-2", ["api_key-1", "api_key-2"]),
+        (f"x=sk-SECRET{'a' * 20},sk-SECRET{'b' * 20}", ["x-1", "x-2"]),
+        ("base_url=me:SECRET@a:1/v1,b/v1?key=SECRET", ["base_url-1", "base_url-2"]),
+        ("base_url=http://me:1#SECRET@a:1,http://me:x/?SECRET@b:1", ["a:1", "b:1"]),
+        ('header={"A":"SECRET1","B":"SECRET2"},{"A":"SECRET3"}', ["header-1", "header-2"]),
+        ('x={"n":1,"api_key":"SECRET"},{"n":2}', ['{"n":1}', '{"n":2}']),
+        ('[{"label":"http://me:SECRET@a/x?k=SECRET"}]', ["http://a/x"]),
+        ('[{"label":"me:SECRET@a/x"},{"label":"api_key=SECRET"}]', ["a/x", "api_key=***"]),
     ],
 )
 def test_a_swept_secret_is_in_no_label(work, swept, labels):
-    code, out, errors = work.command(f"-C run.yaml -t sums --sweep {swept} -o out --report r.html")
+    options = f"--sweep '{swept}' -o out --report r.html --show_config"
+    code, out, errors = work.command(f"-C run.yaml -t sums {options}")
     assert (code, sorted(run.label for run in load_runs("out"))) == (0, labels)
     files = [file for file in work.path.rglob("*") if file.is_file()]
     assert "SECRET" not in f"{out}{errors}{files}{[file.read_bytes() for file in files]}"

@@ -30,7 +30,7 @@ class EvaluatorConfig:
     sweep: entries.Sweep | None = setting(
         None, entries.sweep, "Run once for each value of a model argument, or each labelled model."
     )
-    label: str | None = setting(None, values.text, "The run's name in tables and charts.")
+    label: str | None = setting(None, values.label, "The run's name in tables and charts.")
     step: int | None = setting(
         None, values.whole_number, "Its training step, for charts and trackers."
     )

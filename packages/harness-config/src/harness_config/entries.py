@@ -1,12 +1,13 @@
 """Readers for the two settings whose entries have settings of their own: `tasks` and `sweep`."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from harness_config import values
 from harness_config.errors import suggest
-from harness_config.scalars import parse_literal, parse_scalar
+from harness_config.scalars import parse_literal, parse_scalar, split_at_outer_commas
 
 TaskEntry = str | Mapping[str, Any]
 """A name or a path; or a mapping with one under `task`, and its own settings."""
@@ -24,7 +25,7 @@ _OF_A_TASK: Readers = {
     "subset": values.count,
 }
 _OF_A_MODEL: Readers = {
-    "label": values.text,
+    "label": values.label,
     "step": values.whole_number,
     "model": values.text,
     "model_args": values.mapping,
@@ -68,11 +69,14 @@ def sweep(value: Any) -> Sweep:
     ((key, given),) = value.items()
     if key in ("metadata", "model_args") and isinstance(given, Mapping):
         return sweep({f"{key}.{name}": item for name, item in given.items()})
-    if isinstance(given, str):
+    if isinstance(given, str) and re.match(r"""\s*\{\s*["']""", given):
+        given = [parse_literal(part) for part in split_at_outer_commas(given) if part.strip()]
+    elif isinstance(given, str):
         name = key.strip().rpartition(".")[2]
         given = [parse_scalar(part.strip(), name) for part in given.split(",") if part.strip()]
     items = given if isinstance(given, list | tuple | range) else [given]
-    if not items or not all(isinstance(item, str | int | float | os.PathLike) for item in items):
+    are_values = all(isinstance(item, str | int | float | os.PathLike | Mapping) for item in items)
+    if not items or not are_values or isinstance(given, Mapping):
         raise ValueError(f"expected names or numbers for {key}")
     return {key.strip(): _bounded(tuple(items))}
 
@@ -85,7 +89,7 @@ def _bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _read_entry(entry: Any, readers: Readers, required: str) -> dict[str, Any]:
     given, read = values.mapping(entry), {}
-    owner = f"{given[required]}: " if given.get(required) else ""
+    owner = f"{values.label(str(given[required]))}: " if given.get(required) else ""
     for key, item in given.items():
         if key not in readers:
             hint = suggest(key, readers) or f"; an entry takes {', '.join(readers)}"

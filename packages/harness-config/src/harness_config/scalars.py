@@ -34,7 +34,7 @@ def parse_scalar(text: str, key: str = "") -> Any:
 def parse_pairs(text: str) -> dict[str, Any]:
     """`key=value,key=value`, where a value may be quoted, or a JSON or Python collection."""
     pairs = {}
-    for number, pair in enumerate(filter(str.strip, _split_at_outer_commas(text)), 1):
+    for number, pair in enumerate(filter(str.strip, split_at_outer_commas(text)), 1):
         key, equals, value = pair.partition("=")
         if not equals or not (key := key.strip()):
             # The text itself is left out: it may be a secret.
@@ -43,7 +43,7 @@ def parse_pairs(text: str) -> dict[str, Any]:
     return pairs
 
 
-def _split_at_outer_commas(text: str) -> list[str]:
+def split_at_outer_commas(text: str) -> list[str]:
     parts: list[list[str]] = [[]]
     depth = 0
     for piece in _PIECE.findall(text):

@@ -7,9 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
+# People leave a password's #, / and ? unescaped. Only a port tells such a login from a host.
+_LOGIN = r"[^/?#]*#\S*|[^/?#]*|[^/?#:\[]*:(?!\d+[/?])\S*"
 _URL = re.compile(
-    r"\s*(?P<scheme>\w+://)((?P<login>[^/?#]*)@)?(?P<place>[^?#\s]*)(\?(?P<query>[^#\s]*))?(#\S*)?\s*"
+    rf"\s*(?P<scheme>\w+://)((?P<login>{_LOGIN})@)?"
+    r"(?P<place>[^?#\s]*+)(\?(?P<query>[^#\s]*+))?(#\S*+)?\s*"
 )
+_URL_WITHOUT_SCHEME = re.compile(r"(?<!\S)[^\s:/]+:(?!//)\S+@[\w.-]+(:\d|/)\S*")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/?#@\s:]*:[^/?#@\s]+@")
 _SECRET_VARIABLES = ("OPENAI_API_KEY", "HF_TOKEN", "WANDB_API_KEY")
 _SHORTEST_SECRET = 6  # Masking a placeholder such as "x" would garble every message.
@@ -34,7 +38,7 @@ _ONE_WORD = re.compile(r"((bearer|basic) )?[^\s<\[]\S{2,}", re.IGNORECASE)
 _NO_PLAIN_WORD = re.compile(r"(?![A-Z]?[a-z_]+$)[^\s<\[]\S{5,}")
 _RANDOM = re.compile(r"(?=\D*\d)[\w+/=.-]{32,}")
 _ISSUED = re.compile(r"(sk-(\w+-){0,2}|hf_|gh[opsu]_|AIza)[A-Za-z0-9]{20}[\w-]*|AKIA[A-Z0-9]{16}")
-_HEADER_LINE = re.compile(r"[\w-]+ ?[:=] ?\S.*|(bearer|basic) \S+", re.IGNORECASE)
+_HEADER_LINE = re.compile(r"[\w-]+ ?[:=] ?\S.*|(bearer|basic) \S+|\{\s*[\"'].*", re.I | re.S)
 _PAIR = re.compile(r"(?<![\w.-])([\w.-]+)=([^\s,;&]+)")
 
 
@@ -69,6 +73,16 @@ def scrub(text: str, settings: Mapping[str, Any]) -> str:
     return _ISSUED.sub("***", _LOGIN_IN_URL.sub("***@", text))
 
 
+def public_label(label: str) -> str:
+    """A label names folders and rows, so it loses whatever shows by its form to be a secret."""
+    label = re.sub(r"\b\w+://\S+", lambda url: redact(url[0]), label)
+    label = _URL_WITHOUT_SCHEME.sub(lambda url: url[0].rpartition("@")[2].partition("?")[0], label)
+    for secret in _packed_secrets(label):
+        if len(secret) >= _SHORTEST_SECRET:
+            label = label.replace(secret, "***")
+    return _ISSUED.sub("***", label)
+
+
 def find(value: Any, inside_secret: bool = False) -> Iterator[str]:
     """The texts that `redact` leaves out."""
     if isinstance(value, Mapping):
@@ -89,16 +103,22 @@ def is_secret(key: object, value: object) -> bool:
     """Told by the name and, where that leaves doubt, by the value."""
     if not value or isinstance(value, bool):
         return False
-    if isinstance(value, str) and (_ISSUED.fullmatch(value) or _packed_secrets(value)):
-        return True
-    return _names_secret(str(key), value)
+    items = value if isinstance(value, list | tuple) else [value]
+    return any(map(_looks_secret, items)) or _names_secret(str(key), value)
+
+
+def _looks_secret(value: object) -> bool:
+    return isinstance(value, str) and bool(
+        _ISSUED.fullmatch(value) or _URL_WITHOUT_SCHEME.fullmatch(value) or _packed_secrets(value)
+    )
 
 
 def _packed_secrets(text: str) -> list[str]:
     """Those inside a value such as `model=judge,api_key=...`. A URL has its own rule."""
     if re.match(r"\s*\w+://", text) or re.search(r"(?<!,)\s", text):
         return []
-    return [value for name, value in _PAIR.findall(text) if _names_secret(name, value)]
+    pairs = _PAIR.findall(text)
+    return [value for name, value in pairs if value != "***" and _names_secret(name, value)]
 
 
 def _names_secret(key: str, value: object) -> bool:
@@ -108,10 +128,15 @@ def _names_secret(key: str, value: object) -> bool:
         return False
     if _CREDENTIAL.search(name):
         return True
+    items = value if isinstance(value, list | tuple) else [value]
+    has_fields = any(isinstance(item, Mapping) for item in items)
     if last_word in ("header", "headers"):
-        return isinstance(value, Mapping) or _holds(_HEADER_LINE, value)
+        return has_fields or _holds(_HEADER_LINE, value)
     if last_word == "query":
-        return isinstance(value, Mapping) or bool(_PAIR.match(str(value)))
+        return has_fields or any(_PAIR.match(str(item)) for item in items)
+    if last_word == "url":  # Where a malformed one's login or query ends is not known.
+        texts = (item for item in items if isinstance(item, str))
+        return any(re.search("[@?]", text) and not _URL.fullmatch(text) for text in texts)
     if not _KEY_OR_TOKEN.search(name):
         return False
     if _HARMLESS.search(name):

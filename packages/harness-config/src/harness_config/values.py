@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from harness_config.errors import suggest
 from harness_config.scalars import parse_literal, parse_pairs, parse_scalar
+from harness_config.secrets import public_label
 
 MAX_DEPTH = 16
 TOO_DEEP = f"nested over {MAX_DEPTH} deep"
@@ -31,6 +32,10 @@ def text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"expected text, got {type(value).__name__}")
     return value
+
+
+def label(value: Any) -> str:
+    return public_label(text(value))
 
 
 def backend(value: Any) -> str:

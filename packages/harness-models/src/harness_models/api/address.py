@@ -35,8 +35,10 @@ class Address:
             usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
         except ValueError:
             usable = False
-        if not usable:
+        if not usable or "@" in url.fragment:
             problem = "expected the server's address, such as http://127.0.0.1:8000/v1"
+            if "@" in arguments.base_url:
+                problem += "; in a password, write # as %23, / as %2F and ? as %3F"
             raise ConfigError(problem, key="model_args.base_url")
 
         path = url.path.rstrip("/") or "/v1"

@@ -1,6 +1,7 @@
 """A sweep as the configs of its runs."""
 
 import glob
+import json
 import os
 import re
 import uuid
@@ -12,7 +13,7 @@ from typing import Any
 import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, printable
-from harness_config.secrets import redact
+from harness_config.secrets import is_secret, public_label, redact
 from harness_runner.results.steps import step_in, training_of
 from harness_runner.storage.files import RunFiles, folder_name
 from harness_tasks import natural_order
@@ -64,27 +65,34 @@ def _entries(sweep: Mapping[str, tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
     if section not in ("", "model_args", "metadata"):
         raise ConfigError(f"expected a model argument or metadata.NAME, got {key}", key="sweep")
     for value, label in zip(given, _labels(name, given), strict=True):
-        is_pattern = section != "metadata" and _is_pattern(str(value))
+        is_pattern = section != "metadata" and _is_pattern(value) and not is_secret(name, value)
         for one, its_label in _matches(str(value)) if is_pattern else [(value, label)]:
             yield {"label": its_label, section or "model_args": {name: one}}
 
 
 def _labels(name: str, values: Sequence[Any]) -> list[str]:
     """Each value's last part, or else all of it, without secrets. Failing that, a number too."""
-    public = [str(redact({name: value}).get(name, name)) for value in values]
+    public = [public_label(_as_text(redact({name: value}).get(name, name))) for value in values]
     short = [Path(text).name or text for text in public]
     uses, twins = Counter(short), Counter(public)
     labels = []
     for number, (value, whole, last) in enumerate(zip(values, public, short, strict=True), 1):
-        if twins[whole] > 1 and whole != str(value):
+        if twins[whole] > 1 and whole != _as_text(value):
             labels.append(f"{whole}-{number}")
         else:
             labels.append(last if uses[last] == 1 else whole)
     return labels
 
 
-def _is_pattern(value: str) -> bool:
-    return bool(_WILDCARD.search(value)) and "://" not in value and not os.path.exists(value)
+def _as_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+    return str(value)
+
+
+def _is_pattern(value: Any) -> bool:
+    text = "" if isinstance(value, Mapping) else str(value)
+    return bool(_WILDCARD.search(text)) and "://" not in text and not os.path.exists(text)
 
 
 def _matches(pattern: str) -> list[tuple[str, str]]:

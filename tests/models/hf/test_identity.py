@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from harness_config import ConfigError, EvaluatorConfig, ModelError
-from harness_models import BACKENDS, ScoreText
+from harness_models import BACKENDS, Decoding, Generate, ScoreText
 from harness_models.replicas.backend import Replicated
 from harness_runner import evaluate
 from harness_runner.storage.migration.fingerprints import old_fingerprint
+from harness_runner.storage.migration.responses import found_in_format_1
 
 
 @pytest.fixture
@@ -96,6 +97,29 @@ def test_tokenizers_whose_responses_0_2_0_got_wrong_have_another_fingerprint(
     assert added_entries("[THINK]", "[/THINK]")
     assert not added_entries("<think>", "</think>", "<|end|>", adds_bos=True)
     assert not added_entries(adds_eos=True, arguments={"backend": "seq2seq"})
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "keeps_replies"),
+    [
+        ("rwkv", {}, False),
+        ("minimax", {}, False),
+        ("minimax", {"layer_types": ["full_attention", "linear_attention"]}, True),
+        ("llama", {}, True),
+    ],
+)
+def test_old_replies_that_depended_on_their_batch_are_not_looked_up(
+    architecture, settings, keeps_replies, folder, hf, make_model
+):
+    make_model(architecture, **settings).save_pretrained(folder)
+    requests, looked_up = [ScoreText("a"), Generate("a", Decoding(max_tokens=2))], []
+
+    def select(by_key):
+        looked_up.extend(by_key.values())
+        return []
+
+    found_in_format_1(select, hf(folder, dtype="float32").identity(), requests, "job")
+    assert looked_up == (requests if keeps_replies else requests[:1])
 
 
 def test_a_setting_that_looks_secret_still_tells_models_apart(fingerprint):

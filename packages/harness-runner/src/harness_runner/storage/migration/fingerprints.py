@@ -31,6 +31,18 @@ def old_fingerprint(model: ModelIdentity) -> Mapping[str, Any]:
     return _with_old_files(fingerprint, strips_eos)
 
 
+def mixed_up_batches(model: ModelIdentity) -> bool:
+    """Whether those releases let a batch's other prompts, or its padding, change its replies."""
+    match model.fingerprint:
+        case {"backend": "hf", "arguments": {"pretrained": version}}:
+            match json.loads(_text_of(version, "config.json") or "{}"):
+                case {"model_type": "rwkv"}:
+                    return True
+                case {"model_type": "minimax", "layer_types": ["linear_attention", *_]}:
+                    return True
+    return False
+
+
 def _with_old_files(entries: Mapping[str, Any], strips_eos: bool) -> dict[str, Any]:
     """0.3.0 marked the tokenizers whose responses 0.2.0 got wrong, so those are never found."""
     old = {k: _old_version(v) if k in _CHECKPOINT_KEYS else v for k, v in entries.items()}

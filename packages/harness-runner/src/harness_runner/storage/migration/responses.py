@@ -23,7 +23,7 @@ from harness_models import (
     ScoreText,
     read_reply,
 )
-from harness_runner.storage.migration.fingerprints import old_fingerprint
+from harness_runner.storage.migration.fingerprints import mixed_up_batches, old_fingerprint
 from harness_runner.storage.response_fields import response_from
 
 Select = Callable[[Mapping[bytes, Request]], Iterable[tuple[bytes, str]]]
@@ -33,6 +33,8 @@ def found_in_format_1(
     select: Select, model: ModelIdentity, requests: Sequence[Request], job: str
 ) -> dict[str, dict[Request, Response]]:
     """By edition. A server's editions were numbered for each job apart."""
+    if mixed_up_batches(model):
+        requests = [request for request in requests if not isinstance(request, Generate)]
     identity, editions = [model.name, old_fingerprint(model)], {}
     for number in itertools.count() if model.remote else [0]:
         digest = _digest([*identity, number] if number else identity)

@@ -238,10 +238,22 @@ def test_these_are_one_training(paths):
         ("epoch=2-step=500", 500),
         ("epoch2", 2),
         ("step-50K-105b", 50_000),
+        ("step-1.5k", 1500),
+        ("step1M", 10**6),
+        ("step12,000", 12_000),
+        ("step100-tokens2M", 100),
+        ("step5.merged", 5),
     ],
 )
 def test_a_label_s_step(label, step):
     assert step_in(label) == step
+
+
+def test_steps_with_units_run_in_order(work):
+    steps = ["step900", "step1k", "step1.25k", "step1.5k", "step500k", "step2M"]
+    for step in steps:
+        work.write(f"units/{step}/weights", step)
+    assert [run.label for run in runs_of(work.config(sweep="weights=units/*"))] == steps
 
 
 def test_a_corrected_step_replaces_the_old_one(work):

@@ -14,7 +14,7 @@ import attrs
 
 from harness_config import ConfigError, EvaluatorConfig, printable
 from harness_config.secrets import is_secret, public_label, redact
-from harness_runner.results.steps import step_in, training_of
+from harness_runner.results.steps import step_in, training_of, with_plain_steps
 from harness_runner.storage.files import RunFiles, folder_name
 from harness_tasks import natural_order
 
@@ -103,7 +103,9 @@ def _matches(pattern: str) -> list[tuple[str, str]]:
     folders = [path for path in found if os.path.isdir(path)]  # Not step100.log beside step100/.
     if not found:
         raise ConfigError(f"nothing matches {pattern}", key="sweep")
-    ordered = sorted(folders or found, key=natural_order)
+    ordered = sorted(
+        folders or found, key=lambda path: (natural_order(with_plain_steps(path)), path)
+    )
     return [(path, "/".join(Path(path).parts[fixed:])) for path in ordered]
 
 

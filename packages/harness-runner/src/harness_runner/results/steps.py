@@ -6,17 +6,30 @@ from pathlib import PurePath
 from harness_config import EvaluatorConfig
 
 _STEP = re.compile(
-    r"(?:\A(?=\d+\Z)|(step|checkpoint|ckpt|iter|epoch)[a-z]*[-_=]?)(\d{1,15})(k(?![a-z]))?", re.I
+    r"(?:\A(?=\d+\Z)|(?P<word>step|checkpoint|ckpt|iter|epoch)[a-z]*[-_=]?)"
+    r"(?:(?P<short>\d{1,9}(?:\.\d{1,6})?)(?P<unit>[km])(?![a-z])"
+    r"|(?P<whole>\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}))",
+    re.IGNORECASE,
 )
+_UNITS = {"k": 10**3, "m": 10**6}
 
 
 def step_in(label: str) -> int | None:
-    """The step in a label such as step1000, checkpoint-500 or step-50k. An epoch comes second."""
-    found = _STEP.findall(label)
-    if not found:
-        return None
-    _, number, thousands = ([one for one in found if one[0].lower() != "epoch"] or found)[-1]
-    return int(number) * (1000 if thousands else 1)
+    """The step in a label such as step1000, checkpoint-500 or step-1.5k. An epoch comes second."""
+    found = [*_STEP.finditer(label)]
+    steps = [one for one in found if (one["word"] or "").lower() != "epoch"] or found
+    return _number(steps[-1]) if steps else None
+
+
+def with_plain_steps(path: str) -> str:
+    """The path with step2M as step2000000, so that it sorts after step500k."""
+    return _STEP.sub(lambda step: f"{step['word'] or ''}{_number(step)}", path)
+
+
+def _number(step: re.Match[str]) -> int:
+    if step["whole"]:
+        return int(step["whole"].replace(",", ""))
+    return round(float(step["short"]) * _UNITS[step["unit"].lower()])
 
 
 def training_of(config: EvaluatorConfig) -> str:

@@ -109,7 +109,8 @@ def _text(cell: Any, uncalculated: set[tuple[int, int]]) -> str:
     elif cell.data_type == "e":
         problem, fix = f"{cell.coordinate} holds the error {cell.value}", "correct or delete it"
     elif isinstance(cell.value, str | None):
-        return (cell.value or "").replace("_x000D_", "")  # How Excel stores a carriage return.
+        text = (cell.value or "").replace("_x000D_", "")  # How Excel stores a carriage return.
+        return text and shown(text, cell.number_format)
     else:
         with suppress(ValueError, ArithmeticError):
             return shown(cell.value, cell.number_format)

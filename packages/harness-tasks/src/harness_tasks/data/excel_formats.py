@@ -1,4 +1,4 @@
-"""The text that Excel shows for a number or a date, given the cell's format."""
+"""The text that Excel shows for a value, given the cell's format."""
 
 import datetime
 import decimal
@@ -7,6 +7,7 @@ import re
 # Quoted or escaped text, padding, or a bracket that is no duration: a colour, a locale, a currency.
 _LITERAL = r'"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|[_*].|\[(?![hms]+\])[^\]]*\]'
 _GENERAL = re.compile(rf"{_LITERAL}|(?P<code>General|^@$)", re.IGNORECASE)
+_TEXT_PART = re.compile(rf"{_LITERAL}|(?P<code>@)|(?P<other>.)")
 _DATE_PART = re.compile(rf"{_LITERAL}|(?P<code>am/pm|y+|m+|d+|h+|s+|[\[0abeg])|(?P<other>.)", re.I)
 _DATE_CODES = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m"}
 _DATE_CODES |= {"dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%d", "ss": "%S", "s": "%S"}
@@ -20,6 +21,8 @@ _WESTERN = 0x0101FFFF
 
 def shown(value: object, number_format: str) -> str:
     """Raises ValueError for a format that is not known here, such as an era's years."""
+    if isinstance(value, str):
+        return _text(value, number_format)
     if isinstance(value, bool):
         return str(value).upper()
     is_regional = any(int(code or "0", 16) & ~_WESTERN for code in _LOCALE.findall(number_format))
@@ -37,12 +40,23 @@ def shown(value: object, number_format: str) -> str:
     raise ValueError(number_format)
 
 
+def _text(value: str, number_format: str) -> str:
+    """The format's last section is for text, if it has an @. Without one, the text stays."""
+    section: list[re.Match[str]] = []
+    for part in _TEXT_PART.finditer(number_format):
+        section = [] if part["other"] == ";" else [*section, part]
+    if not any(part["code"] for part in section):
+        return value
+    return "".join(value if part["code"] else _literal(part) for part in section)
+
+
 def _number(value: float, number_format: str) -> str:
     import xlfmt
 
     # General gets all the 15 digits that Excel keeps. How many show depends on the column's width.
     number = decimal.Decimal(f"{value:.15g}")
-    digits = "0." + "0" * len(f"{number:f}".partition(".")[2])
+    decimals = len(f"{number:f}".partition(".")[2])
+    digits = f"{0:.{decimals}f}"
     number_format = _GENERAL.sub(lambda part: digits if part["code"] else part[0], number_format)
     with decimal.localcontext(prec=400):
         return str(xlfmt.format_value(number, number_format)).strip()
@@ -65,7 +79,8 @@ def _date(value: datetime.date, number_format: str) -> str:
         if code not in directives:
             raise ValueError(code)
         texts.append(value.strftime(directives[code]).removeprefix("0" if len(code) == 1 else ""))
-    return "".join(
-        texts.pop(0) if part["code"] else part["quoted"] or part["escaped"] or part["other"] or ""
-        for part in parts
-    )
+    return "".join(texts.pop(0) if part["code"] else _literal(part) for part in parts)
+
+
+def _literal(part: re.Match[str]) -> str:
+    return part["quoted"] or part["escaped"] or part["other"] or ""

@@ -19,6 +19,8 @@ from harness_models.engine.passes import forward
 from harness_models.engine.passes.cache import Cache
 from harness_models.engine.passes.tree import PrefixTree
 from harness_models.engine.prefill import Prefill
+from harness_models.hf.forks import OwnPasses
+from harness_models.hf.plain import PlainModel
 
 ON_THE_ENGINE = ["gpt2", "gpt_neox", "llama", "qwen2", "qwen3", "mistral", "mixtral"]
 ON_THE_ENGINE += ["gemma", "gemma2", "gemma3", "cohere", "sinks"]
@@ -316,3 +318,12 @@ def test_chunked_attention_is_not_padded_past_its_chunk(
     expected = [reference(model, tokenizer).reply(request) for request in requests]
     replies = outcomes(hf(model, tokenizer=tokenizer, engine=False), requests)
     assert [reply.text for reply in replies] == expected
+
+
+@pytest.mark.parametrize("size", [4, 10, 11])
+def test_the_trials_fit_a_small_vocabulary(size, make_model):
+    model = make_model(vocab_size=size)
+    support.probe(model, support.reference(model))
+    assert OwnPasses(model, forks=True, pads=True).passes_trial()
+    assert PlainModel(model, "plain")._longest_padded
+    assert not PlainModel(make_model("rwkv", vocab_size=size), "plain")._batches_agree

@@ -14,10 +14,10 @@ from harness_models.engine.passes.forward import PackedModel
 from harness_models.engine.passes.internals import can_swap_attention
 from harness_models.engine.passes.tree import PrefixTree
 from harness_models.engine.prefill import Prefill
-from harness_models.engine.trial import FAILURES, Reference
+from harness_models.engine.trial import FAILURES, Reference, trial_tokens
 
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
-_BRANCHES = [np.array(tokens, np.int32) for tokens in ([11, 12, 13, 14, 15], [11, 12, 21, 22, 23])]
+_BRANCHES = [[11, 12, 13, 14, 15], [11, 12, 14, 22, 23]]
 
 
 def unscaled_length(model: Any) -> int:
@@ -50,13 +50,13 @@ def check_config(model: Any) -> None:
 
 def reference(model: Any) -> Reference:
     """What `probe` must reproduce."""
-    return Reference.of(model, np.stack(_BRANCHES), last=2)
+    return Reference.of(model, trial_tokens(model, _BRANCHES), last=2)
 
 
 @torch.no_grad()
 def probe(model: Any, expected: Reference) -> PackedModel:
     """Run a forked tree in two chunks, and decode. Whatever else mixes tokens shows up."""
-    packed, cache, (left, right) = PackedModel(model), Cache(8), _BRANCHES
+    packed, cache, (left, right) = PackedModel(model), Cache(8), trial_tokens(model, _BRANCHES)
     prefill = Prefill(PrefixTree([left, right[:-1]], [2, 1]), cache, MemoryLimits(6, 4, 4, 1, 1))
     try:
         with packed.attached():

@@ -4,13 +4,23 @@ from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 import attrs
+import numpy as np
 import torch
 from torch import Tensor
+
+from harness_models.tokens.tokenizer import Tokens
 
 FAILURES = (TypeError, ValueError, AttributeError, LookupError, RuntimeError)
 """How a model refuses input that it was not written for."""
 _NOISE_ALLOWED = 4
 _LOOSEST = 0.5  # A token that sees the wrong context is further off than this.
+
+
+def trial_tokens(model: Any, tokens: Any) -> Tokens:
+    """The ids, wrapped into the vocabulary. Only neighbouring ones are sure to stay distinct."""
+    ids = np.array(tokens, np.int32)
+    size = getattr(model.config.get_text_config(decoder=True), "vocab_size", None)
+    return ids % size if size else ids
 
 
 @attrs.frozen

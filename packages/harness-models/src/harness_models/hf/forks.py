@@ -15,7 +15,7 @@ from torch import Tensor
 from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.likelihoods import Reads
 from harness_models.engine.passes.tree import Branch, Branches, Indices
-from harness_models.engine.trial import FAILURES, Reference
+from harness_models.engine.trial import FAILURES, Reference, trial_tokens
 from harness_models.tokens.tokenizer import Tokens
 
 _WORTH_SHARING = 8  # A shorter prefix saves less than its own pass costs.
@@ -51,8 +51,9 @@ class OwnPasses:
     def passes_trial(self) -> bool:
         """Chunks, nested forks, padding and single tokens must give a plain pass's logits."""
         tokens = np.tile(np.arange(11, 31, dtype=np.int32), (4, 1))
-        tokens[2:, 9:] += 20
-        tokens[1::2, 17:] += 3
+        tokens[2:, 9:] += np.arange(1, 12)
+        tokens[1::2, 17:] += np.arange(1, 4)
+        tokens = trial_tokens(self.model, tokens)
         sequences = [row[:length] for row, length in zip(tokens, (20, 18, 19, 20), strict=True)]
         expected = [Reference.of(self.model, sequence[None], last=2) for sequence in sequences]
         found = [torch.full_like(one.logits, torch.nan) for one in expected]

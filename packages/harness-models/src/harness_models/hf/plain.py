@@ -16,7 +16,7 @@ from harness_config import ConfigError
 from harness_models.engine.budget import MemoryLimits
 from harness_models.engine.logits import add_sampling_noise, read_targets
 from harness_models.engine.support import unscaled_length
-from harness_models.engine.trial import FAILURES, Reference
+from harness_models.engine.trial import FAILURES, Reference, trial_tokens
 from harness_models.protocol.decoding import Decoding
 from harness_models.protocol.requests import Failure, Reply
 from harness_models.tokens.backend import NOT_A_NUMBER, Scored
@@ -132,7 +132,8 @@ class PlainModel:
 
     def _passes_trial(self, lengths: Sequence[int]) -> bool:
         """Prompts of these lengths, decoded in one batch, must each give a plain pass's logits."""
-        prompts = [np.arange(n, dtype=np.int32) + 11 + 10 * row for row, n in enumerate(lengths)]
+        ids = [11 + np.arange(n) * (1 + 10 * row) + row for row, n in enumerate(lengths)]
+        prompts = [trial_tokens(self._model, row) for row in ids]
         tokens, mask = self._pad(prompts, left=True)
         try:
             output = self._model.generate(input_ids=tokens, attention_mask=mask, **_FIXED | _TRIAL)

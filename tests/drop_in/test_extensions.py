@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from harness_config import HarnessError
 from harness_runner import evaluate
 from harness_runner.cli.main import main
 
@@ -116,3 +117,25 @@ def test_a_helper_gets_squad_s_metrics_where_transformers_has_none():
 def test_validation_names_a_missing_package_and_its_command(capsys):
     assert main(["validate", "--tasks", "tinyArc"]) == 2
     assert "needs tinyBenchmarks, which is not installed: pip install" in capsys.readouterr().err
+
+
+def test_a_registered_filter_wins_over_ours_and_a_vote_is_no_draw(tmp_path, monkeypatch):
+    from lm_eval.api.registry import filter_registry
+
+    monkeypatch.setattr(filter_registry, "_objs", dict(filter_registry._objs))
+    code = FILTER.replace("last_word", "answer_number").replace("in draws]", "in draws[-1:]]")
+    (tmp_path / "voting.py").write_text(code)
+    steps = "[{function: answer_number, suffix: '!'}, {function: take_first}]"
+    keys = {"doc_to_text": "!function voting.text", "repeats": 3}
+    file = task(tmp_path, filter_list=f"[{{name: last, filter: {steps}}}]", **keys)
+    scores = evaluate(lambda prompt: prompt, tasks=file).tasks["t"].scores
+    assert [(score.metric, score.value) for score in scores] == [("exact_match", 1)]
+
+
+def test_a_model_cannot_act_on_a_task_s_name_that_it_is_not_given(tmp_path):
+    class ByTask:
+        def generate_until(self, requests):
+            return ["red!" if request.task_name == "t" else "" for request in requests]
+
+    with pytest.raises(HarnessError, match="only `args`, and no `task_name`"):
+        evaluate(ByTask(), tasks=task(tmp_path))

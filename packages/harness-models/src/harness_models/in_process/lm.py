@@ -26,21 +26,37 @@ _METHODS = {
     ScoreContinuation: "loglikelihood",
     ScoreText: "loglikelihood_rolling",
 }
+_ONLY_ARGS = "a request has only `args`, and no `{}`: it may serve several tasks and documents"
 _REQUESTS_A_CALL = 1024  # Enough to batch well, and few enough that progress is seen and stored.
 
 
-@attrs.frozen
+class _NoTaskName:
+    """lm-eval's own classes print a request's task, if it has one. No model may act on it."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        raise ModelError(_ONLY_ARGS.format("task_name"))
+
+    def __hash__(self) -> int:
+        raise ModelError(_ONLY_ARGS.format("task_name"))
+
+
+@attrs.frozen(eq=False)
 class Instance:
     """A request, as such an object reads it."""
 
     request_type: str
     args: tuple[Any, ...]
-    task_name: None = None
-    """lm-eval's own classes read it for their messages. One request may serve several tasks."""
+    task_name = _NoTaskName()
 
     @property
     def arguments(self) -> tuple[Any, ...]:
         return self.args
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(_ONLY_ARGS.format(name))
 
 
 class LMBackend:

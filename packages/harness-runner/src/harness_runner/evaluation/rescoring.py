@@ -93,6 +93,9 @@ def _select(saved: RunResults, config: EvaluatorConfig) -> Selection:
     for name in {**specs, **({} if config.tasks else saved.tasks)}:
         if name not in kept:
             logger.warning("%s is left out: the run has no replies for it", name)
+    found = {group.name for group in selection.groups}
+    for name in (name for name in saved.groups if name not in found and not config.tasks):
+        logger.warning("the group %s is left out: name its file with --include_path", name)
     tasks = [specs[name] for name in kept if name in specs]
     if any(not isinstance(entry, str) and "repeats" in entry for entry in saved.config.tasks):
         draws = {spec.name: len(saved.tasks[spec.name].samples[0].responses[0]) for spec in tasks}

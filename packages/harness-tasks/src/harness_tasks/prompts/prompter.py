@@ -40,6 +40,7 @@ class Prompter:
         fields.check_question(doc)
         question = fields.text(doc, may_be_label=fields.choices_are_contexts)
         answer = fields.target(doc)
+        has_answer = answer is not None and answer != ""
         if fields.choices_are_contexts:
             choices = fields.choices(doc)
             question = choices[fields.gold_indices(question, choices)[0]]
@@ -51,7 +52,7 @@ class Prompter:
         prefix = fields.prefix(doc)
         turns = self._open_turns(doc, question, prefix, layout.target_delimiter)
         turns = [turn for turn in turns if turn.role != "system"]  # A chat has only one.
-        if answer is None or answer == "":
+        if not has_answer:
             return turns
         last = turns.pop()
         asked = turns if prefix else [*turns, last._replace(delimiter=layout.target_delimiter)]

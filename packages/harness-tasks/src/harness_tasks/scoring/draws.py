@@ -71,9 +71,10 @@ def passes_and_majority(
 
     def values(draws: Draws, marks: Sequence[float]) -> dict[str, float]:
         count, wrong = len(marks), sum(not mark >= 1 for mark in marks)
-        sizes = {name: k for name, k in passes.items() if k <= count}
-        found = {name: 1 - math.comb(wrong, k) / math.comb(count, k) for name, k in sizes.items()}
-        return found | dict.fromkeys(majority, marks[_winner(draws, first)]) if marks else {}
+        if count != spec.repeats:  # None is scored, or a filter has chosen among them.
+            return {}
+        found = {name: 1 - math.comb(wrong, k) / math.comb(count, k) for name, k in passes.items()}
+        return found | dict.fromkeys(majority, marks[_winner(draws, first)])
 
     return [values(*both) for both in zip(documents, all_marks, strict=True)]
 

@@ -148,7 +148,9 @@ def _check_aggregation(declared: MetricSpec, registry: Registry) -> None:
     name = declared.aggregation
     if isinstance(name, str) and name not in registry.aggregations:
         near = suggest(name, registry.aggregations)
-        raise Invalid(f"unknown aggregation {name!r}{near}", "aggregation")
+        raise Invalid(
+            f"unknown aggregation {name!r}{near}; name your own with !function", "aggregation"
+        )
 
 
 def _bind(

@@ -68,9 +68,9 @@ class Pipeline:
             if not isinstance(code := step.options.get("filter_fn"), Function):
                 raise Invalid("expected `filter_fn: !function module.name`")
             return functools.partial(_run_code, code, {})
+        if registered := registered_filter(self._spec, step.function):
+            return functools.partial(_run_code, registered, step.options)
         if step.function not in self._registry.filters:
-            if registered := registered_filter(self._spec, step.function):
-                return functools.partial(_run_code, registered, step.options)
             near = suggest(step.function, [*self._registry.filters, "custom"])
             raise Invalid(f"unknown filter {step.function!r}{near}", "function")
         apply = self._registry.filters[step.function].apply

@@ -11,6 +11,10 @@ from harness_tasks.files.functions import Function
 from harness_tasks.files.spec import TaskSpec
 
 _REGISTRY = "lm_eval.api.registry"
+_LM_EVALS_OWN = (
+    *("regex", "multi_choice_regex", "regex_pos", "format_span", "map", "remove_whitespace"),
+    *("take_first", "take_first_k", "majority_vote", "lowercase", "uppercase"),
+)
 
 
 @attrs.frozen(slots=False)
@@ -27,7 +31,9 @@ class RegisteredFilter(Function):
 
 
 def registered_filter(spec: TaskSpec, name: str) -> RegisteredFilter | None:
-    """Finding it runs no code."""
+    """It wins over a filter of ours whose name is free in lm-eval. Finding it runs no code."""
+    if name in _LM_EVALS_OWN:
+        return None
     registers = re.compile(rb"register_filter\(\s*['\"]%s['\"]" % re.escape(name.encode()))
     for function, _ in spec.functions:
         if function.file and registers.search(function.file.read_bytes()):

@@ -186,7 +186,7 @@ def test_mmlu_is_57_subjects_in_four_groups(catalog):
 def test_every_task_is_valid_on_the_real_data(catalog, hub):
     config = EvaluatorConfig(dataset_root=hub, limit=5)
     checked = [validate(s, config, BUILTINS) for s in catalog.select([str(BUILTIN_SUITES)]).tasks]
-    assert len(checked) == 118
+    assert len(checked) == 119
     assert [one.with_data for one in checked].count(False) == 1  # GPQA is gated.
     assert {one.warnings for one in checked} == {()}
 

@@ -35,6 +35,7 @@ def mmlu_pro_scores(questions, recorded):
     return {name: round(100 * count / len(recorded), 2) for name, count in right.items()}
 
 
+@pytest.mark.heavy
 def test_mmlu_pro(hub, published):
     asked = evaluate("dummy", tasks="mmlu_pro", dataset_root=hub, num_fewshot=0)
     examples = (sample.example for task in asked.tasks.values() for sample in task.samples)

@@ -10,6 +10,11 @@ from harness_tasks import BUILTINS, Catalog, load_task, validate
 
 
 def test_a_helper_imports_the_lm_eval_package_around_it(bench, monkeypatch):
+    def imported():
+        return [name for name in sys.modules if name.partition(".")[0] == "lm_eval"]
+
+    for name in imported():  # An earlier test may have used the installed one.
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     bench.write("lm_eval/__init__.py", "import a_dependency_that_is_absent")
     bench.write("lm_eval/utils.py", "def shout(doc): return doc['q'].upper()")
@@ -20,7 +25,7 @@ def test_a_helper_imports_the_lm_eval_package_around_it(bench, monkeypatch):
         task = load_task(Catalog().select_file(path).tasks[0], EvaluatorConfig(), BUILTINS)
         assert task.examples()[0].queries == (("Q",),)
     finally:
-        for name in [name for name in sys.modules if name.partition(".")[0] == "lm_eval"]:
+        for name in imported():
             del sys.modules[name]
 
 
